@@ -1,0 +1,1 @@
+"""Differentiable special functions and tensor operators."""

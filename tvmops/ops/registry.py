@@ -1,0 +1,82 @@
+"""What an operator declares. Kernels, gradients, public functions, tests and benchmarks all follow from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from ..scalar.formats import FLOATS, HALVES, SIGNED, UNSIGNED
+from ..scalar.value import Primitive, Value
+
+Ball: TypeAlias = Any  # a python-flint `arb`; only fitting and accuracy checks ever make one
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The largest allowed error. A local ULP of g at x is that of max(|g|, min(1, |x|) |g'|)."""
+
+    ulps: float
+    local: bool = False
+
+
+@dataclass(frozen=True)
+class Elementwise:
+    """A function of one real number, applied to every element."""
+
+    name: str
+    summary: str
+    primitive: Primitive
+    exact: Callable[[Ball], tuple[Ball, Ball, Ball]]
+    """The value and its first two derivatives at a finite x != 0. Negative x only where symmetry is "none"."""
+    symmetry: Literal["even", "odd", "none", "undefined"]
+    """What holds for x < 0; "undefined" is NaN."""
+    at_zero: tuple[float, float]
+    """The value and the derivative at +0."""
+    at_infinity: tuple[float, float]
+    ulps: float
+    """The bound in float32 and float64."""
+    at_negative_zero: float | None = None
+    """The value at -0, where it is neither that at +0 nor follows from odd symmetry."""
+    at_negative_infinity: tuple[float, float] | None = None
+    """Only where symmetry is "none"."""
+    oscillates: bool = False
+    """Whether the function has zeros without end. Its float64 bound is then local."""
+    edges: tuple[float, ...] = ()
+    """Where the formulas change method, for the accuracy checks to aim at."""
+    integer_formula: Callable[[Value], Value] | None = None
+    """If given, signed integers keep their type."""
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        return FLOATS + SIGNED if self.integer_formula else FLOATS
+
+    def bound(self, dtype: str, order: int) -> Bound:
+        """The bound on the value (order 0) or on the first derivative (order 1)."""
+        if order:
+            return Bound(1 if dtype in HALVES else 8, local=True)
+        if dtype in HALVES:
+            return Bound(min(self.ulps, 0.51))
+        return Bound(self.ulps, local=self.oscillates and dtype == "float64")
+
+
+@dataclass(frozen=True)
+class Triangle:
+    """Keeps one side of the k-th diagonal of each matrix, and zeroes the other."""
+
+    name: str
+    summary: str
+    keeps: Callable[[Any, Any], Any]
+    """Whether an element stays, from its diagonal (column - row) and k."""
+
+    @property
+    def dtypes(self) -> tuple[str, ...]:
+        return ("bool", *SIGNED, *UNSIGNED, *FLOATS, "complex64", "complex128")
+
+
+Operator: TypeAlias = Elementwise | Triangle
+OPERATORS: dict[str, Operator] = {}
+_Kind = TypeVar("_Kind", Elementwise, Triangle)
+
+
+def register(operator: _Kind) -> _Kind:
+    OPERATORS[operator.name] = operator
+    return operator

@@ -1,0 +1,196 @@
+"""Formulas as graphs of IEEE operations. Nothing here is ever reordered, contracted or simplified."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, TypeAlias
+
+from .formats import FORMATS, Format, width
+
+Operand: TypeAlias = "Value | float | Fraction"
+
+
+class Value:
+    """One node: an operation, its result type, its operands, and the literal or primitive that it holds."""
+
+    __slots__ = ("args", "digest", "dtype", "held", "op")
+
+    def __init__(self, op: str, dtype: str, args: Sequence[Value] = (), held: Any = None) -> None:
+        self.op, self.dtype, self.args, self.held = op, dtype, tuple(args), held
+        # Equal digests mean equal computations: they share work in a kernel and key the build cache.
+        text = " ".join([op, dtype, repr(held), *(arg.digest for arg in args)])
+        self.digest: str = hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+    @property
+    def format(self) -> Format:
+        return FORMATS[self.dtype]
+
+    def like(self, other: Operand) -> Value:
+        """A number as a constant of this value's type."""
+        if not isinstance(other, Value):
+            return constant(other, self.dtype)
+        if other.dtype != self.dtype:
+            raise TypeError(f"cannot combine {self.dtype} with {other.dtype}")
+        return other
+
+    def _with(self, op: str, other: Operand, dtype: str | None = None) -> Value:
+        return Value(op, dtype or self.dtype, (self, self.like(other)))
+
+    def __add__(self, other: Operand) -> Value:
+        return self._with("add", other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self._with("sub", other)
+
+    def __rsub__(self, other: Operand) -> Value:
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> Value:
+        return self._with("mul", other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self._with("div", other)
+
+    def __rtruediv__(self, other: Operand) -> Value:
+        return self.like(other) / self
+
+    def __and__(self, other: Operand) -> Value:
+        return self._with("and", other)
+
+    def __or__(self, other: Operand) -> Value:
+        return self._with("or", other)
+
+    def __xor__(self, other: Operand) -> Value:
+        return self._with("xor", other)
+
+    def __lshift__(self, other: Operand) -> Value:
+        return self._with("shl", other)
+
+    def __rshift__(self, other: Operand) -> Value:
+        return self._with("shr", other)
+
+    def __lt__(self, other: Operand) -> Value:
+        return self._with("lt", other, "bool")
+
+    def __le__(self, other: Operand) -> Value:
+        return self._with("le", other, "bool")
+
+    def __gt__(self, other: Operand) -> Value:
+        return self.like(other) < self
+
+    def __ge__(self, other: Operand) -> Value:
+        return self.like(other) <= self
+
+    def equals(self, other: Operand) -> Value:
+        return self._with("eq", other, "bool")
+
+    def __invert__(self) -> Value:
+        return Value("not", self.dtype, (self,))
+
+    def __neg__(self) -> Value:
+        return Value("neg", self.dtype, (self,))
+
+    def __abs__(self) -> Value:
+        return Value("abs", self.dtype, (self,))
+
+    def __bool__(self) -> bool:
+        raise TypeError("a formula cannot branch on a value; use select() or rarely()")
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def astype(self, dtype: str) -> Value:
+        """The nearest value of another type. Integers wrap."""
+        return self if dtype == self.dtype else Value("cast", dtype, (self,))
+
+    def view(self, dtype: str) -> Value:
+        """The same bits as another type."""
+        return self if dtype == self.dtype else Value("view", dtype, (self,))
+
+    @property
+    def bits(self) -> Value:
+        return self.view(f"uint{width(self.dtype)}")
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """A function that differentiation sees whole. Its formula is expanded only when a kernel is generated."""
+
+    name: str
+    formula: Callable[[Value], Value]
+    derivative: Callable[[Value], Value] | None = None
+
+    def __call__(self, x: Value) -> Value:
+        return Value("primitive", x.dtype, (x,), self)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def parameter(position: int, dtype: str) -> Value:
+    return Value("parameter", dtype, held=position)
+
+
+def constant(number: float | Fraction, dtype: str) -> Value:
+    if dtype not in FORMATS:
+        return Value("constant", dtype, held=int(number))
+    return Value("constant", dtype, held=FORMATS[dtype].round(number) if math.isfinite(number) else float(number))
+
+
+def _alike(*operands: Operand) -> list[Value]:
+    typed = next(operand for operand in operands if isinstance(operand, Value))
+    return [typed.like(operand) for operand in operands]
+
+
+def fma(a: Operand, b: Operand, c: Operand) -> Value:
+    """a * b + c, rounded once."""
+    args = _alike(a, b, c)
+    return Value("fma", args[0].dtype, args)
+
+
+def square_root(x: Value) -> Value:
+    return Value("sqrt", x.dtype, (x,))
+
+
+def select(condition: Value, chosen: Operand, otherwise: Operand) -> Value:
+    """Both sides are computed; the one not chosen has no effect, even if it is NaN."""
+    a, b = _alike(chosen, otherwise)
+    return a if a.digest == b.digest else Value("select", a.dtype, (condition, a, b))
+
+
+def rarely(condition: Value, rare: Operand, usual: Value) -> Value:
+    """Like select, but `rare` is computed only for vectors in which some lane needs it."""
+    return Value("rarely", usual.dtype, (condition, usual.like(rare), usual))
+
+
+def in_order(roots: Iterable[Value], operands: Callable[[Value], Sequence[Value]] = lambda v: v.args) -> list[Value]:
+    """Every distinct node under the roots, operands first."""
+    ordered: dict[str, Value] = {}
+    pending = [(root, False) for root in roots][::-1]
+    while pending:
+        value, visited = pending.pop()
+        if visited:
+            ordered.setdefault(value.digest, value)
+        elif value.digest not in ordered:
+            pending += [(value, True), *((arg, False) for arg in reversed(operands(value)))]
+    return list(ordered.values())
+
+
+def rewrite(root: Value, rule: Callable[[Value], Value]) -> Value:
+    """Rebuild a graph from the leaves up, passing each node through `rule`."""
+    done: dict[str, Value] = {}
+    for value in in_order([root]):
+        done[value.digest] = rule(Value(value.op, value.dtype, [done[arg.digest] for arg in value.args], value.held))
+    return done[root.digest]
+
+
+def substitute(root: Value, arguments: Sequence[Value]) -> Value:
+    return rewrite(root, lambda value: arguments[value.held] if value.op == "parameter" else value)
+
+
+def expand(root: Value) -> Value:
+    """Replace every primitive by its formula."""
+    return rewrite(root, lambda value: expand(value.held.formula(*value.args)) if value.op == "primitive" else value)
