@@ -1,0 +1,52 @@
+"""Options that commands share, and parsers for their values."""
+
+import argparse
+import math
+from collections.abc import Callable, Collection
+
+from ..ops import OPERATORS
+
+_MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
+
+
+def _items(text: str) -> list[str]:
+    items = list(dict.fromkeys(text.lower().replace(",", " ").split()))
+    if not items:
+        raise argparse.ArgumentTypeError("expected at least one value")
+    return items
+
+
+def names_from(valid: Collection[str]) -> Callable[[str], list[str]]:
+    """A parser for a list such as "j0, Y1,". The word "all" stands for every name."""
+
+    def parse(text: str) -> list[str]:
+        names = _items(text)
+        if unknown := [name for name in names if name not in valid and name != "all"]:
+            raise argparse.ArgumentTypeError(f"unknown: {', '.join(unknown)} (choose from {', '.join(valid)})")
+        return list(valid) if "all" in names else names
+
+    return parse
+
+
+def count(text: str) -> int:
+    """A positive whole number, such as 2000, 250k, 16M or 1e7."""
+    word = text.strip().lower()
+    try:
+        number = float(word[:-1]) * _MULTIPLES[word[-1]] if word[-1:] in _MULTIPLES else float(word)
+    except ValueError:
+        number = math.nan
+    if not (number >= 1 and number.is_integer()):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number such as 2000, 250k or 1e7, not {text!r}")
+    return int(number)
+
+
+def list_of(parse: Callable[[str], object]) -> Callable[[str], list[object]]:
+    return lambda text: [parse(item) for item in _items(text)]
+
+
+def add_shared_options(parser: argparse.ArgumentParser) -> None:
+    dtypes = dict.fromkeys(dtype for operator in OPERATORS.values() for dtype in operator.dtypes)
+    parser.add_argument("--target", type=str.lower, choices=("cpu", "cuda"), default="cpu", help="the kind of device")
+    parser.add_argument("--ops", type=names_from(OPERATORS), metavar="A,B", help="only these operators")
+    parser.add_argument("--dtypes", type=names_from(dtypes), metavar="A,B", help="only these types")
+    parser.add_argument("--json", action="store_true", help="print only JSON on standard output")
