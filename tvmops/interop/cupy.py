@@ -1,0 +1,70 @@
+"""CuPy arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+import tvm_ffi
+
+from ..runtime import cuda
+from ..runtime.layout import Layout
+from ..runtime.modules import Compiled
+from ..runtime.task import Task
+from .numpy import NumPyLike, dtype_named
+
+_DLPACK_CUDA = 2
+
+
+class CuPy(NumPyLike):
+    name = "CuPy"
+    array_type = cupy.ndarray
+
+    def accept(self, value: Any, leader: cupy.ndarray) -> cupy.ndarray:
+        if not isinstance(value, cupy.ndarray):
+            self.refuse_numpy_array(value)
+            with leader.device:
+                return cupy.asarray(value)
+        self.check_same_device(value, leader)
+        if value.size and value.__dlpack_device__()[0] != _DLPACK_CUDA:
+            raise TypeError("CuPy arrays must be in CUDA device memory, not in managed or ROCm memory")
+        return value
+
+    def constant(self, number: float, dtype: str, beside: cupy.ndarray) -> cupy.ndarray:
+        with beside.device:
+            return cupy.full((), float(number), dtype_named(dtype))
+
+    def layout_of(self, array: cupy.ndarray) -> Layout:
+        return Layout(array.data.ptr, array.shape, array.strides, array.itemsize)
+
+    def check_out(self, out: cupy.ndarray, x: cupy.ndarray) -> None:
+        self.accept(out, x)
+
+    def run(self, task: Task, inputs: Sequence[cupy.ndarray], out: cupy.ndarray | None) -> cupy.ndarray:
+        x, dtype = inputs[0], task.kernel.dtype
+        with x.device:
+            if out is None:
+                alike = x.shape == task.shape
+                out = cupy.empty_like(x, dtype_named(dtype)) if alike else self.empty(task.shape, dtype, x)
+            cuda.run(self, task, inputs, out)
+        return out
+
+    def empty(self, shape: tuple[int, ...], dtype: str, beside: cupy.ndarray) -> cupy.ndarray:
+        return cupy.empty(shape, dtype_named(dtype))
+
+    def transposed(self, array: cupy.ndarray, shape: tuple[int, ...], axes: Sequence[int]) -> cupy.ndarray:
+        return (array if array.shape == shape else cupy.broadcast_to(array, shape)).transpose(tuple(axes))
+
+    def copy(self, source: cupy.ndarray, destination: cupy.ndarray) -> None:
+        cupy.copyto(destination, source, casting="unsafe")
+
+    def flat(self, array: cupy.ndarray, dtype: str) -> cupy.ndarray:
+        return array.reshape(-1).view(dtype)
+
+    def launch(self, compiled: Compiled, arrays: Sequence[cupy.ndarray], scalars: Sequence[int]) -> None:
+        # The launch is on CuPy's own stream. Without stream=-1, the export would make the default stream wait for it.
+        tensors = [tvm_ffi.from_dlpack(array.__dlpack__(stream=-1)) for array in arrays]
+        with tvm_ffi.use_raw_stream(tensors[0].device, cupy.cuda.get_current_stream().ptr):
+            compiled(*tensors, *scalars)
+
+
+LIBRARY = CuPy()

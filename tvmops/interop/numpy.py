@@ -1,0 +1,130 @@
+"""NumPy arrays and their subclasses, and whatever NumPy turns into an array."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..runtime import cpu
+from ..runtime.layout import Layout
+from ..runtime.task import Task
+from .library import Library
+
+_DLPACK_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
+
+
+@functools.lru_cache(maxsize=256)
+def dtype_name(dtype: np.dtype) -> str:
+    """Cached, because NumPy takes microseconds to spell it. Byte order is no part of it."""
+    if dtype.type is np.longdouble:
+        return f"long double ({dtype.name})"
+    return f"string ({dtype})" if dtype.kind in "SUT" else dtype.name
+
+
+@functools.cache
+def dtype_named(name: str) -> np.dtype:
+    if name == "bfloat16":
+        import ml_dtypes  # late, because it is slow to import
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def _is_masked(kind: type) -> bool:
+    return "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray)
+
+
+class NumPyLike(Library):
+    """The types and promotion that NumPy and CuPy share."""
+
+    def dtype_of(self, array: Any) -> str:
+        return dtype_name(array.dtype)
+
+    def default_float(self) -> str:
+        return "float64"
+
+    def product_type(self, dtype: str, x: Any, dy: Any) -> str:
+        return dtype_name(np.promote_types(dtype_named(dtype), dy.dtype))
+
+
+class NumPy(NumPyLike):
+    name = "NumPy"
+    array_type = np.ndarray
+
+    def accept(self, value: Any, leader: Any) -> np.ndarray:
+        kind = type(value)
+        if kind is np.ndarray:
+            return value
+        if isinstance(value, np.ndarray):
+            if kind.__array_ufunc__ is not np.ndarray.__array_ufunc__:
+                raise TypeError(
+                    f"{kind.__name__} gives NumPy's functions a meaning of its own (__array_ufunc__), which "
+                    "tvmops would ignore; pass np.asarray(x) to compute on its bare numbers"
+                )
+            return value
+        if isinstance(value, list | tuple) and any(map(_is_masked, set(map(type, value)))):
+            return np.ma.stack(value)
+        if hasattr(kind, "__cuda_array_interface__") or (
+            hasattr(kind, "__dlpack_device__") and value.__dlpack_device__()[0] not in _DLPACK_HOST
+        ):
+            raise TypeError(
+                f"a {kind.__name__} on a GPU is not supported, and tvmops never copies to the host; "
+                "pass a view of it from torch.from_dlpack or cupy.asarray"
+            )
+        return np.asanyarray(value)
+
+    def constant(self, number: float, dtype: str, beside: Any) -> np.ndarray:
+        return np.array(float(number), dtype_named(dtype))
+
+    def layout_of(self, array: np.ndarray) -> Layout:
+        return cpu.layout_of(array)
+
+    def overlaps_itself(self, out: np.ndarray) -> bool:
+        return not out.flags.forc and super().overlaps_itself(out)
+
+    def check_out(self, out: np.ndarray, x: np.ndarray) -> None:
+        self.accept(out, x)
+        if not out.flags.writeable:
+            raise ValueError("out is read-only")
+
+    def run(self, task: Task, inputs: Sequence[np.ndarray], out: np.ndarray | None) -> Any:
+        subclassed = [array for array in inputs if type(array) is not np.ndarray]
+        masked = [array for array in subclassed if _is_masked(type(array))]
+        out_is_masked = out is not None and _is_masked(type(out))
+        if masked and out is not None and not out_is_masked:
+            raise TypeError("out must be a masked array, or the input's mask would be lost")
+
+        bare = [np.asarray(array) for array in inputs] if subclassed else inputs
+        result = _new_result(task, bare) if out is None else np.asarray(out)
+        cpu.run(task, bare, result)
+
+        if out is not None:
+            if out_is_masked:
+                _mask_like(out, masked)
+            return out
+        if not subclassed:
+            return result if task.shape else result[()]
+        wrapped = max(masked or subclassed, key=lambda array: array.__array_priority__).__array_wrap__(result)
+        if masked:
+            _mask_like(wrapped, masked)
+            return np.ma.masked if not task.shape and np.ma.is_masked(wrapped) else wrapped
+        return wrapped
+
+
+def _new_result(task: Task, inputs: Sequence[np.ndarray]) -> np.ndarray:
+    dtype, model = dtype_named(task.kernel.dtype), cpu.layout_model(task.shape, inputs)
+    return np.empty(task.shape, dtype) if model is None else np.empty_like(model, dtype)
+
+
+def _mask_like(result: Any, masked: Sequence[np.ndarray]) -> None:
+    """Mask what is masked in any input, and nothing else."""
+    mask: Any = np.ma.nomask
+    for array in masked:
+        mask = mask | np.ma.getmask(array)
+    if mask is not np.ma.nomask or result.mask is not np.ma.nomask:
+        result.mask = np.broadcast_to(mask, result.shape)
+
+
+LIBRARY: Library = NumPy()

@@ -1,0 +1,105 @@
+"""Runs a kernel over NumPy arrays of any layout: where they lie if it can, and otherwise a block at a time."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .blocks import Blocks
+from .layout import Layout, memory_order
+from .modules import Compiled, load_kernel
+from .task import Task
+from .threads import get_num_threads, share
+
+BYTES_PER_THREAD = 1 << 20  # below this, waking a thread costs the cheapest kernels more than it saves
+_PIECE_BYTES = 16 << 20  # between pieces, Ctrl-C is noticed and a slow thread's share passes to the others
+# Three staged arrays on every thread stay under 16 MB, and those of one thread in its L2 cache.
+_STAGED_BYTES = 192 << 10
+_STAGING_THREADS = 12
+_OVERLAP_EFFORT = 1000  # past this, NumPy stops solving for a common element and assumes one
+
+
+def layout_of(array: np.ndarray) -> Layout:
+    return Layout(array.__array_interface__["data"][0], array.shape, array.strides, array.itemsize)
+
+
+def layout_model(shape: tuple[int, ...], inputs: Sequence[np.ndarray]) -> np.ndarray | None:
+    """The input whose order in memory the result takes, as with a ufunc. None stands for C order."""
+    for array in inputs:
+        if array.shape == shape and not (array.ndim > 1 and 0 in array.strides):
+            return array
+    return None
+
+
+def empty_aligned(shape: tuple[int, ...], dtype: Any, model: np.ndarray | None = None) -> np.ndarray:
+    """An array that starts on a cache line. NumPy's own start on any multiple of 16 bytes."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    offset = -layout_of(memory).address % 64
+    if model is None or model.flags.c_contiguous:
+        return np.ndarray(shape, dtype, memory, offset)
+    axes = memory_order(model.strides)
+    return np.ndarray([shape[axis] for axis in axes], dtype, memory, offset).transpose(np.argsort(axes))
+
+
+def run(task: Task, inputs: Sequence[np.ndarray], out: np.ndarray) -> None:
+    """Inputs may need broadcasting and casting, and may overlap `out`, which has the task's shape and type."""
+    if out.size == 0:
+        return
+    arrays = [*(_safe_from(out, array) for array in inputs), out]
+    if not out.flags.c_contiguous:
+        task, axes = task.in_memory_order(out.strides)
+        arrays = [array.transpose(axes) for array in arrays]
+    compiled, dtype = load_kernel(task.kernel), out.dtype if out.dtype.isnative else out.dtype.newbyteorder()
+    direct = all(_is_ready(array, dtype) for array in arrays)
+    threads = min(out.nbytes // BYTES_PER_THREAD, get_num_threads()) if out.nbytes >= 2 * BYTES_PER_THREAD else 1
+    if direct:
+        piece_bytes = min(math.ceil(out.nbytes / threads), _PIECE_BYTES)
+    else:
+        piece_bytes, threads = _STAGED_BYTES, min(threads, _STAGING_THREADS)
+    if out.nbytes <= piece_bytes:
+        _run_block(compiled, task, arrays, dtype)
+        return
+    if direct and task.k is None:
+        task, arrays = task._replace(shape=(out.size,)), [array.ravel() for array in arrays]
+    blocks = Blocks(task.shape, math.ceil(piece_bytes / out.itemsize))
+
+    def run_piece(number: int) -> None:
+        block = blocks[number]
+        _run_block(compiled, task.part(block), [array[block] for array in arrays], dtype)
+
+    share(run_piece, len(blocks), threads)
+
+
+def _safe_from(out: np.ndarray, array: np.ndarray) -> np.ndarray:
+    """The input in the result's shape, copied only if writing the result could spoil elements not yet read."""
+    if (
+        array is not out
+        and np.may_share_memory(array, out, _OVERLAP_EFFORT)  # type: ignore[arg-type]
+        and not layout_of(array).coincides(layout_of(out))
+    ):
+        array = array.copy(order="K")
+    return array if array.shape == out.shape else np.broadcast_to(array, out.shape)
+
+
+def _is_ready(array: np.ndarray, dtype: np.dtype) -> bool:
+    return array.flags.c_contiguous and array.dtype == dtype
+
+
+def _run_block(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], dtype: np.dtype) -> None:
+    *inputs, out = arrays
+    staged = [np.asarray(array, dtype, order="C") for array in inputs]
+    result = out if _is_ready(out, dtype) else np.empty(out.shape, dtype)
+    storage, shape = task.kernel.storage, task.argument_shape
+    compiled(*[_exported(array.ravel().view(storage).reshape(shape)) for array in (*staged, result)], *task.scalars)
+    if result is not out:
+        out[...] = result
+
+
+def _exported(array: np.ndarray) -> Any:
+    if array.flags.carray:
+        return array
+    import tvm_ffi
+
+    # tvm-ffi asks for the unversioned capsule, which cannot describe a read-only array.
+    return tvm_ffi.from_dlpack(array.__dlpack__(max_version=(1, 0)))

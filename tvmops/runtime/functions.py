@@ -1,0 +1,144 @@
+"""The objects that users call: one for each operator in the registry, and one for each of its gradients."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any, SupportsIndex, overload
+
+import numpy as np
+from numpy import empty, ndarray
+
+from ..interop.numpy import dtype_name
+from ..kernels import Kernel
+from ..ops import OPERATORS, Elementwise
+from ..scalar.formats import FLOATS
+from .cpu import BYTES_PER_THREAD
+from .dispatch import call
+from .docstrings import describe
+from .modules import Compiled, load_kernel
+
+_ONE_THREAD_BYTES = 2 * BYTES_PER_THREAD
+
+
+class Function:
+    """An operator or one of its gradients."""
+
+    def __init__(self, op: str, mode: str) -> None:
+        self.op, self.mode = op, mode
+        self.__name__ = self.__qualname__ = op if mode == "value" else f"{mode}({op})"
+        self.__module__ = "tvmops"
+        self.__doc__ = describe(OPERATORS[op], mode, f"{self.__name__}{_plain_signature(type(self).__call__)}")
+        self._ready: dict[np.dtype, Compiled] = {}
+        """The CPU kernels that have served a NumPy type with no conversion, for the short way round `call`."""
+
+    def __repr__(self) -> str:
+        return f"<tvmops function {self.__name__}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return function, (self.op, self.mode)
+
+    def _remember(self, dtype: np.dtype) -> Compiled | None:
+        kernel = Kernel(self.op, self.mode, dtype_name(dtype))
+        if not dtype.isnative or kernel.dtype not in (kernel.operator.dtypes if self.mode == "value" else FLOATS):
+            return None
+        compiled, storage = load_kernel(kernel), np.dtype(kernel.storage)
+        self._ready[dtype] = (
+            compiled if storage == dtype else lambda *arrays: compiled(*[a.view(storage) for a in arrays])
+        )
+        return self._ready[dtype]
+
+
+class ElementwiseFunction(Function):
+    def __call__(self, x: Any, *, out: Any = None) -> Any:
+        # The commonest call has a microsecond to spend, so this is written out flat.
+        if type(x) is ndarray and out is None and x.flags.carray and 0 < x.nbytes < _ONE_THREAD_BYTES and x.ndim:
+            dtype = x.dtype
+            if compiled := self._ready.get(dtype) or self._remember(dtype):
+                y = empty(x.shape, dtype)
+                if x.ndim == 1:
+                    compiled(x, y)
+                else:
+                    compiled(x.ravel(), y.ravel())
+                return y
+        return call(self.op, self.mode, (x,), out)
+
+
+class ElementwiseVjp(Function):
+    def __call__(self, x: Any, dy: Any, *, out: Any = None) -> Any:
+        if type(x) is type(dy) is ndarray and out is None and x.flags.carray and dy.flags.carray:
+            dtype, shape = x.dtype, x.shape
+            alike = dy.dtype == dtype and dy.shape == shape and shape and 0 < x.nbytes < _ONE_THREAD_BYTES
+            if alike and (compiled := self._ready.get(dtype) or self._remember(dtype)):
+                dx = empty(shape, dtype)
+                compiled(x.ravel(), dy.ravel(), dx.ravel())
+                return dx
+        return call(self.op, self.mode, (x, dy), out)
+
+
+class TriangleFunction(Function):
+    def __call__(self, a: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
+        return call(self.op, self.mode, (a,), out, _diagonal(k))
+
+
+class TriangleVjp(Function):
+    def __call__(self, a: Any, dy: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
+        return call(self.op, self.mode, (a, dy), out, _diagonal(k))
+
+
+def _diagonal(k: SupportsIndex) -> int:
+    try:
+        return operator.index(k)
+    except TypeError:
+        raise TypeError(f"k must be an integer, not {type(k).__name__}") from None
+
+
+@functools.cache
+def _plain_signature(method: Callable[..., Any]) -> inspect.Signature:
+    _, *parameters = inspect.signature(method).parameters.values()
+    return inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in parameters])
+
+
+@functools.cache
+def function(op: str, mode: str) -> Any:
+    """The one object for an operator of the registry in a mode: "value", "vjp" or "grad"."""
+    if isinstance(OPERATORS[op], Elementwise):
+        return (ElementwiseVjp if mode == "vjp" else ElementwiseFunction)(op, mode)
+    return (TriangleVjp if mode == "vjp" else TriangleFunction)(op, mode)
+
+
+def _differentiated(f: Any, mode: str) -> Any:
+    if not callable(f):
+        raise TypeError(f"{mode} takes an operator, as in {mode}(tvmops.j0), not {type(f).__name__}")
+    if not isinstance(f, Function):
+        raise NotImplementedError(f"{mode} takes one tvmops operator, such as tvmops.j0, and cannot trace {f!r}")
+    if f.mode != "value":
+        raise NotImplementedError(f"{mode}({f.__name__}) is a second derivative, and only first ones are available")
+    return function(f.op, mode)
+
+
+@overload
+def vjp(f: ElementwiseFunction) -> ElementwiseVjp: ...
+@overload
+def vjp(f: TriangleFunction) -> TriangleVjp: ...
+def vjp(f: Function) -> Function:
+    """The backward pass of an operator, as one kernel: `vjp(j0)(x, dy)` is dy * j0'(x).
+
+    For a triangle, `vjp(tril)(a, dy, k)` is tril(dy, k).
+    """
+    return _differentiated(f, "vjp")
+
+
+@overload
+def grad(f: ElementwiseFunction, argnums: int = 0) -> ElementwiseFunction: ...
+@overload
+def grad(f: TriangleFunction, argnums: int = 0) -> TriangleFunction: ...
+def grad(f: Function, argnums: int = 0) -> Function:
+    """The gradient of sum(f(x)) for an operator f, as one kernel: `grad(j0)(x)` is j0'(x).
+
+    `argnums` is the position of the argument to differentiate by. Operators have one such argument, at 0.
+    """
+    gradient = _differentiated(f, "grad")
+    if argnums != 0:
+        raise ValueError(f"argnums must be 0, the only differentiable argument of {f.__name__}, not {argnums!r}")
+    return gradient

@@ -1,0 +1,53 @@
+"""Where an array's elements lie in memory, whichever library and device it belongs to."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Layout(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in bytes
+    itemsize: int
+
+    @property
+    def _steps(self) -> list[tuple[int, int]]:
+        """The stride and length of the axes that have more than one element. Other strides mean nothing."""
+        return [(stride, length) for stride, length in zip(self.strides, self.shape, strict=True) if length > 1]
+
+    @property
+    def _bounds(self) -> tuple[int, int]:
+        reaches = [stride * (length - 1) for stride, length in self._steps]
+        below = sum(reach for reach in reaches if reach < 0)
+        return self.address + below, self.address + sum(reaches) - below + self.itemsize
+
+    def is_contiguous(self) -> bool:
+        expected = self.itemsize
+        for stride, length in reversed(self._steps):
+            if stride != expected:
+                return False
+            expected *= length
+        return True
+
+    def may_overlap_itself(self) -> bool:
+        """Never true of what slicing and transposing make from a dense array."""
+        extent = self.itemsize
+        for stride, length in sorted((abs(stride), length) for stride, length in self._steps):
+            if stride < extent:
+                return 0 not in self.shape
+            extent += stride * (length - 1)
+        return False
+
+    def may_overlap(self, other: "Layout") -> bool:
+        (start, stop), (other_start, other_stop) = self._bounds, other._bounds
+        return start < other_stop and other_start < stop
+
+    def coincides(self, other: "Layout") -> bool:
+        """Whether each element lies exactly on its counterpart, which is the one overlap that kernels allow."""
+        same_start = (self.address, self.itemsize) == (other.address, other.itemsize)
+        return same_start and self.shape == other.shape and self._steps == other._steps
+
+
+def memory_order(strides: Sequence[int]) -> list[int]:
+    """The axes from the slowest in memory to the fastest."""
+    return sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))

@@ -1,0 +1,110 @@
+"""Shares the pieces of one call among threads. Kernels are serial and release the GIL.
+
+The caller works too, and waits only for helpers that have begun. So a call finishes even if no helper ever
+comes: when all are busy with other callers, when none can be started, and while the interpreter shuts down.
+"""
+
+import contextlib
+import operator
+import os
+import sys
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import SupportsIndex
+
+from .errors import TvmopsError
+
+_limit: int | None = None
+
+
+def set_num_threads(count: SupportsIndex | None) -> None:
+    """Set the most threads that one call on the CPU may use. None restores the default. Results never change."""
+    global _limit
+    if count is not None and operator.index(count) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {count}")
+    _limit = None if count is None else operator.index(count)
+
+
+def get_num_threads() -> int:
+    """The most threads that one call may use: by default TVMOPS_NUM_THREADS, or else the process's cores."""
+    if _limit is not None:
+        return _limit
+    setting = os.environ.get("TVMOPS_NUM_THREADS", "").strip()
+    if not setting:
+        return len(os.sched_getaffinity(0))
+    if not setting.isdecimal() or int(setting) < 1:
+        raise TvmopsError(f"TVMOPS_NUM_THREADS must be a positive integer, not {setting!r}")
+    return int(setting)
+
+
+class _Job:
+    def __init__(self, work: Callable[[int], None], pieces: int, helpers: int) -> None:
+        self.work: Callable[[int], None] | None = work
+        self.unclaimed = iter(range(pieces))
+        self.error: BaseException | None = None
+        # A helper holds a ticket while it works. They are re-entrant so that an interrupted wait can be repeated.
+        self.tickets = [threading.RLock() for _ in range(helpers)]
+
+    def drain(self) -> None:
+        while (work := self.work) and (piece := next(self.unclaimed, None)) is not None:
+            work(piece)
+
+    def assist(self, place: int) -> None:
+        if self.tickets[place].acquire(blocking=False):
+            try:
+                self.drain()
+            except BaseException as error:
+                self.work, self.error = None, error
+            finally:
+                self.tickets[place].release()
+
+    def close(self) -> None:
+        """Let no further piece begin, let go of the arrays, and wait for the pieces under way."""
+        self.work = None
+        for ticket in self.tickets:
+            ticket.acquire()
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.requests: SimpleQueue[tuple[_Job, int]] = SimpleQueue()
+        self.size = 0
+
+    def invite(self, job: _Job) -> None:
+        # Starting a thread raises at the system's limit and at exit, and hangs in the last stage of the exit.
+        with contextlib.suppress(RuntimeError):
+            while self.size < len(job.tickets) and not sys.is_finalizing():
+                threading.Thread(target=self._serve, name="tvmops", daemon=True).start()
+                self.size += 1
+        for place in range(min(len(job.tickets), self.size)):
+            self.requests.put((job, place))
+
+    def _serve(self) -> None:
+        while True:
+            _Job.assist(*self.requests.get())
+
+
+_pool = _Pool()
+
+
+def _forget_parents_threads() -> None:
+    global _pool
+    _pool = _Pool()
+
+
+os.register_at_fork(after_in_child=_forget_parents_threads)
+
+
+def share(work: Callable[[int], None], pieces: int, threads: int) -> None:
+    """Call `work` on each piece's number. Whether this returns or raises, no thread is still at it."""
+    job = _Job(work, pieces, min(threads, pieces) - 1)
+    try:
+        _pool.invite(job)
+        job.drain()
+        job.close()
+    except BaseException:
+        job.close()
+        raise
+    if job.error:
+        raise job.error
