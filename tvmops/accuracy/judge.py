@@ -1,0 +1,44 @@
+"""Finding a kernel's worst error among many results: a fast reference nominates, and Arb decides."""
+
+import numpy as np
+
+from ..benchmark.libraries import Library
+from ..ops import Elementwise
+from .exact import exact_reference
+from .results import Result
+from .runner import Runner
+from .ulp import ulp_errors
+
+_RESOLUTION = 1e-3  # ULP; gains smaller than this are not worth a call of Arb, unless they cross the bound
+_GROUP = 8
+
+
+class Judge:
+    """For the value (order 0) or the derivative (order 1) of an operator in one type."""
+
+    def __init__(self, operator: Elementwise, dtype: str, order: int, library: Library) -> None:
+        self.operator, self.order = operator, order
+        self.result = Result(operator.name, "grad" if order else "value", dtype)
+        self.run = Runner(self.result, library)
+
+    @property
+    def threshold(self) -> float:
+        """An error up to this would be no news."""
+        result = self.result
+        if result.x is None:
+            return -1.0
+        return min(result.error + _RESOLUTION, result.bound.ulps if result.error <= result.bound.ulps else np.inf)
+
+    def consider(self, x: np.ndarray, y: np.ndarray, reference: np.ndarray, slack: float = 0.0) -> np.ndarray:
+        """Returns the errors by the fast reference. With `slack`, its uncertainty, they are upper bounds."""
+        estimates = ulp_errors(self.operator, self.order, x, y, reference, slack)
+        suspects = np.flatnonzero(estimates > self.threshold)
+        suspects = suspects[np.argsort(-estimates[suspects])]
+        # If the likeliest few have all been overrated, the rest matter only where they might break the bound.
+        suspects = suspects[(np.arange(suspects.size) < 4 * _GROUP) | (estimates[suspects] > self.result.bound.ulps)]
+        while suspects.size:
+            group, suspects = suspects[:_GROUP], suspects[_GROUP:]
+            exact = exact_reference(self.operator, x[group])
+            self.result.note(x[group], ulp_errors(self.operator, self.order, x[group], y[group], exact))
+            suspects = suspects[estimates[suspects] > self.threshold]
+        return estimates

@@ -1,0 +1,72 @@
+"""What a check found."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..kernels import Kernel
+from ..ops import Bound, Elementwise
+from ..scalar.formats import FLOATS
+from .floats import rounded, widened
+
+
+@dataclass
+class Result:
+    """The worst error of one kernel so far."""
+
+    op: str
+    mode: str
+    dtype: str
+    points: int = 0
+    error: float = 0.0
+    x: str | None = None
+    """The worst input; a float is in the form of `float.hex`."""
+    differing: int | None = None
+    """On a GPU, how many results did not have the CPU's bits."""
+
+    @property
+    def kernel(self) -> Kernel:
+        return Kernel(self.op, self.mode, self.dtype)
+
+    @property
+    def order(self) -> int:
+        return int(self.mode != "value")
+
+    @property
+    def bound(self) -> Bound:
+        operator = self.kernel.operator
+        if isinstance(operator, Elementwise) and self.dtype in FLOATS:
+            return operator.bound(self.dtype, self.order)
+        return Bound(0)
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.bound.ulps and not self.differing
+
+    def note(self, x: np.ndarray, errors: np.ndarray) -> None:
+        """Keep the worst of these, if it is the worst yet."""
+        if errors.size and (self.x is None or errors.max() > self.error):
+            worst = x[[errors.argmax()]]
+            self.error = float(errors.max())
+            self.x = str(worst[0]) if x.dtype.kind == "i" else float(widened(worst)[0]).hex()
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"bound": self.bound.ulps, "local": self.bound.local, "passed": self.passed}
+
+
+def readable_error(ulps: float) -> str:
+    return f"{ulps:.3f}" if ulps < 10 else f"{ulps:.0f}" if ulps < 1e4 else f"{ulps:.1e}"
+
+
+def readable_input(x: str | None, dtype: str) -> str:
+    """A float as the shortest decimal that is read back as it."""
+    if x is None or dtype not in FLOATS or x.startswith("shape"):
+        return x or ""
+    value = float.fromhex(x)
+    decimals = (f"{value:.{digits}g}" for digits in range(1, 18))
+    return next((repr(float(text)) for text in decimals if float(rounded(float(text), dtype)) == value), x)
+
+
+def readable_peers(errors: dict[str, float | str]) -> str:
+    return ", ".join(f"{name} {readable_error(float(error))}" for name, error in errors.items())

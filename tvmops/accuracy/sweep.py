@@ -1,0 +1,138 @@
+"""Every input of a type of up to 32 bits.
+
+A float32 piece has up to 2**23 floats. It is cut into blocks of consecutive ones, so short that a polynomial through
+eight values of the piece's interpolant holds across each. All blocks share one basis, so the reference at every float
+is a matrix product. Far out, the cosine and the sine of the offset within a block are folded into that basis.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..benchmark.libraries import Library
+from ..ops import Elementwise
+from ..runtime.errors import TvmopsError
+from ..scalar.formats import FORMATS, width
+from .conventions import mirror
+from .exact import exact_reference
+from .floats import from_bits, limits, to_bits, widened
+from .judge import Judge
+from .piecewise import Interpolant, Piece, PiecewiseReference, lagrange_basis
+from .results import Result
+from .ulp import local_size
+
+_BLOCK = 1 << 12
+_BLOCK_NODES = -np.cos(np.pi * (np.arange(8) + 0.5) / 8)
+_FEWEST_BLOCKS = 32  # in a piece, for the blocks to be short enough
+_CHUNK = 1 << 15  # floats at a time, so that the work stays in the cache
+_SLACK = 2.0**-44  # the blocks' uncertainty, relative to the piece's size
+_EXPONENT_MASK = 0x7FF << 52
+
+
+def _chunks(bits: range, dtype: str, sign: int = 1) -> Iterator[np.ndarray]:
+    offset = FORMATS[dtype].sign_mask if sign < 0 else 0
+    steps = np.arange(min(len(bits), _CHUNK), dtype=f"uint{width(dtype)}")
+    for start in bits[::_CHUNK]:
+        yield from_bits(steps[: bits.stop - start] + (offset + start), dtype)
+
+
+def _block_references(interpolant: Interpolant, first: float, spacing: float, count: int) -> Iterator[np.ndarray]:
+    """The float64 reference at first + spacing * (0, 1, ... count - 1), a chunk at a time."""
+    starts = first + spacing * np.arange(0, count, _BLOCK)
+    nodes = np.add.outer(starts.astype(np.longdouble), spacing * _BLOCK * (_BLOCK_NODES + 1) / 2)
+    weights = interpolant.parts(nodes.ravel()).clip(-1e300, 1e300).astype(np.float64).reshape(-1, 3, *nodes.shape)
+    basis = np.ascontiguousarray(lagrange_basis(_BLOCK_NODES, np.arange(_BLOCK) * (2 / _BLOCK) - 1).T)
+    if interpolant.oscillates:
+        (p, q), cos, sin = weights, np.cos(starts)[:, None], np.sin(starts)[:, None]
+        offsets = spacing * np.arange(_BLOCK)
+        weights = np.concatenate([p * cos + q * sin, q * cos - p * sin], axis=-1)
+        basis = np.concatenate([basis * np.cos(offsets), basis * np.sin(offsets)])
+    weights = weights.reshape(3, len(starts), -1)
+    # One buffer serves all chunks, because fresh pages would cost more than the arithmetic.
+    buffer = np.empty((3 * _CHUNK // _BLOCK, _BLOCK))
+    for rows in np.split(weights, count // _CHUNK, axis=1):
+        yield np.matmul(rows.reshape(len(buffer), -1), basis, out=buffer).reshape(3, _CHUNK)
+
+
+class _Sweep:
+    def __init__(self, operator: Elementwise, dtype: str, library: Library) -> None:
+        self.operator, self.dtype = operator, dtype
+        self.reference = PiecewiseReference(operator, dtype)
+        self.judges = [Judge(operator, dtype, order, library) for order in (0, 1)]
+        self._mirror = mirror(operator)
+        self._rng = np.random.default_rng(0)
+        self._smallest_normal = limits(dtype).smallest_normal
+
+    def specials(self) -> None:
+        infinity = limits(self.dtype).infinity_bits
+        for sign in (1, -1):
+            for bits in range(1), range(infinity, infinity + 1), range(infinity + 1, FORMATS[self.dtype].sign_mask):
+                for x in _chunks(bits, self.dtype, sign):
+                    for judge in self.judges:
+                        y = judge.run(x)
+                        if bits.start <= infinity or not np.isnan(widened(y)).all():
+                            judge.consider(x, y, self.reference(x))
+
+    def piece(self, piece: Piece, sign: int) -> None:
+        chunks = _chunks(piece.bits, self.dtype, sign)
+        if piece.interpolant is None or piece.size is None or len(piece.bits) < _FEWEST_BLOCKS * _BLOCK:
+            for x in chunks:
+                self._chunk(x, self.reference(x), None)
+            return
+        first, second = (sign * widened(from_bits(piece.bits[:2], self.dtype))).tolist()
+        references = _block_references(piece.interpolant, first, second - first, len(piece.bits))
+        spot_checked = self._rng.integers(len(piece.bits) // _CHUNK)
+        for index, (x, reference) in enumerate(zip(chunks, references, strict=True)):
+            if index == spot_checked:
+                self._spot_check(x, reference, _SLACK * piece.size)
+            self._chunk(x, reference, _SLACK * piece.size)
+
+    def _spot_check(self, x: np.ndarray, reference: np.ndarray, slack: np.ndarray) -> None:
+        at = [0, *self._rng.integers(x.size, size=3), -1]
+        if not np.all(abs(reference[:2, at] - exact_reference(self.operator, x[at])[:2]) <= slack[:, None]):
+            raise TvmopsError(f"the fast reference for {self.operator.name} disagrees with Arb near {x[0]}")
+
+    def _chunk(self, x: np.ndarray, reference: np.ndarray, slacks: np.ndarray | None) -> None:
+        negated = from_bits(to_bits(x) | FORMATS[self.dtype].sign_mask, self.dtype)
+        for judge in self.judges:
+            y = judge.run(x)
+            if slacks is None:
+                judge.consider(x, y, reference)
+            else:
+                self._screen(judge, x, y, reference, float(slacks[judge.order]))
+            if self._mirror is None:
+                continue
+            # A result that mirrors its positive twin has the same error.
+            mirrored, factor = judge.run(negated), self._mirror[judge.order, 0]
+            if not np.all(np.isnan(mirrored) if np.isnan(factor) else mirrored == (y if factor > 0 else -y)):
+                judge.consider(negated, mirrored, reference * self._mirror)
+
+    def _screen(self, judge: Judge, x: np.ndarray, y: np.ndarray, reference: np.ndarray, slack: float) -> None:
+        """Pass on to the judge all but the results that are plainly no worse than the worst so far."""
+        exact = reference[judge.order]
+        if slack == np.inf:
+            suspects, slack = np.flatnonzero(y != np.copysign(np.inf, exact[0])), 0.0
+        else:
+            size = local_size(x, reference, judge.order) if judge.result.bound.local else abs(exact)
+            size -= slack
+            np.clip(size, self._smallest_normal, limits(self.dtype).largest, out=size)
+            size.view(np.int64)[:] &= _EXPONENT_MASK
+            size *= judge.threshold * 2.0 ** -FORMATS[self.dtype].fraction_bits
+            size -= slack
+            distance = np.subtract(y, exact)
+            suspects = np.flatnonzero(~(np.abs(distance, out=distance) <= size))
+        if suspects.size and judge.threshold < np.inf:
+            judge.consider(x[suspects], y[suspects], reference[:, suspects], slack)
+
+
+@np.errstate(all="ignore")
+def sweep(operator: Elementwise, dtype: str, library: Library, exponents: range | None = None) -> list[Result]:
+    """The worst errors of the value and the derivative over all inputs, or over some binades and the specials."""
+    work = _Sweep(operator, dtype, library)
+    # Errors are largest around 1, and the sooner the worst is known, the fewer results need a close look.
+    for exponent in sorted(exponents or work.reference.exponents, key=abs):
+        for sign in (1, -1) if operator.symmetry == "none" else (1,):
+            for piece in work.reference.pieces(exponent, sign):
+                work.piece(piece, sign)
+    work.specials()
+    return [judge.result for judge in work.judges]

@@ -1,0 +1,88 @@
+"""A stored sample of exact values, so that `tvmops verify` needs no python-flint."""
+
+import hashlib
+import os
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from ..manifest import PACKAGE, SHIPPED_MODULES, user_modules
+from ..ops import OPERATORS, Elementwise
+from ..runtime.errors import TvmopsError
+from ..scalar.formats import width
+from .floats import from_bits, to_bits
+
+FILE_NAME = "references.npz"
+_POINTS = {8: 100, 16: 200, 32: 800, 64: 800}  # by the width of the type
+_MAKERS = ("conventions", "exact", "floats", "landmarks", "samples", "table")
+_SOURCES = ("ops/*.py", "scalar/*.py", *(f"accuracy/{name}.py" for name in _MAKERS))
+# Long double differs between CPU families, so a value is stored as (high + low) * 2**exponent.
+_PORTABLE = np.dtype([("high", "<f8"), ("low", "<f4"), ("exponent", "<i2")])
+
+
+def _digest() -> str:
+    files = sorted(path for pattern in _SOURCES for path in PACKAGE.glob(pattern))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
+
+
+def _is_current(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.comment == _digest().encode() and archive.testzip() is None
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+@np.errstate(invalid="ignore")
+def _pack(reference: np.ndarray) -> np.ndarray:
+    packed = np.zeros(reference.shape, _PORTABLE)
+    fraction, packed["exponent"] = np.frexp(reference)
+    packed["high"] = fraction
+    packed["low"] = np.where(np.isfinite(fraction), fraction - packed["high"], 0)
+    return packed
+
+
+def _unpack(packed: np.ndarray) -> np.ndarray:
+    fraction = np.copysign(packed["high"].astype(np.longdouble) + packed["low"], packed["high"])
+    return np.ldexp(fraction, packed["exponent"])
+
+
+def write_reference_table(folder: Path = SHIPPED_MODULES) -> Path:
+    """Write the table beside the modules, unless it is up to date. Needs python-flint."""
+    path = folder / FILE_NAME
+    if _is_current(path):
+        return path
+    from .samples import exact_sample
+
+    arrays: dict = {}
+    for operator in (operator for operator in OPERATORS.values() if isinstance(operator, Elementwise)):
+        for dtype in operator.dtypes:
+            x, reference = exact_sample(operator, dtype, _POINTS[width(dtype)])
+            arrays[f"{operator.name}.{dtype}.x"] = to_bits(x)
+            arrays[f"{operator.name}.{dtype}.reference"] = _pack(reference)
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f"{os.getpid()}.{FILE_NAME}"
+    np.savez(draft, **arrays)
+    with zipfile.ZipFile(draft, "a") as archive:
+        archive.comment = _digest().encode()
+    return draft.replace(path)
+
+
+class ReferenceTable:
+    """The installed table, or the one that the user built."""
+
+    def __init__(self) -> None:
+        path = next(filter(_is_current, (folder / FILE_NAME for folder in (SHIPPED_MODULES, user_modules()))), None)
+        if path is None:
+            raise TvmopsError(
+                f"the table of exact values ({FILE_NAME}) is missing, damaged or out of date: "
+                "run `tvmops build`, or draw fresh points with `tvmops verify --samples 1000`"
+            )
+        with np.load(path) as archive:
+            self._arrays = dict(archive)
+
+    def points(self, operator: Elementwise, dtype: str) -> tuple[np.ndarray, np.ndarray]:
+        """Inputs, and the reference at them."""
+        key = f"{operator.name}.{dtype}"
+        return from_bits(self._arrays[f"{key}.x"], dtype), _unpack(self._arrays[f"{key}.reference"])

@@ -1,0 +1,1 @@
+"""Timing the operators beside other libraries."""

@@ -1,0 +1,118 @@
+"""What is timed: a kernel, a shape, a distribution of inputs and a layout in memory."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..accuracy.floats import limits, numpy_dtype, rounded
+from ..kernels import Kernel
+from ..ops import OPERATORS, Elementwise, Triangle
+from .libraries import Library, own_function
+
+Shape = tuple[int, ...]
+
+
+class _Draw:
+    """Each public method is a distribution, and gives float64 magnitudes."""
+
+    def __init__(self, operator: Elementwise, dtype: str, size: int) -> None:
+        self._operator, self._limits, self._size = operator, limits(dtype), size
+        self._rng = np.random.default_rng(0)
+
+    def _between(self, low: float, high: float) -> np.ndarray:
+        return np.exp(self._rng.uniform(math.log(low), math.log(high), self._size))
+
+    def uniform(self) -> np.ndarray:
+        return self._rng.uniform(0, 30, self._size)
+
+    def log_uniform(self) -> np.ndarray:
+        return self._between(0.001, 80)
+
+    def huge(self) -> np.ndarray:
+        return self._between(math.sqrt(self._limits.largest), self._limits.largest / 2)
+
+    def tiny(self) -> np.ndarray:
+        return self._between(self._limits.smallest, math.sqrt(self._limits.smallest_normal))
+
+    def zeros(self) -> np.ndarray:
+        if not self._operator.oscillates:
+            return np.zeros(self._size)
+        value, slope = (own_function(self._operator.name, mode) for mode in ("value", "grad"))
+        x = np.linspace(2, 100, 200)
+        for _ in range(10):
+            x = abs(x - np.arctan(value(x) / slope(x)))
+        return self._rng.choice(x, self._size)
+
+    def nans(self) -> np.ndarray:
+        return np.where(self._rng.random(self._size) < 0.5, np.nan, self.uniform())
+
+    def sorted(self) -> np.ndarray:
+        return np.sort(self.log_uniform())
+
+    def mixed(self) -> np.ndarray:
+        x = self.log_uniform()
+        kinds = self._rng.integers(5, size=self._size)
+        for kind, draw in enumerate((self.huge, self.tiny, self.zeros, self.nans)):
+            np.copyto(x, draw(), where=kinds == kind)
+        return x
+
+
+DISTRIBUTIONS = tuple(name.replace("_", "-") for name in vars(_Draw) if not name.startswith("_"))
+
+
+class _Layout(NamedTuple):
+    store: Callable[[np.ndarray], np.ndarray]  # the elements as they lie in memory
+    view: Callable[[Any], Any]  # and, in any library, the array that holds them in their first order
+
+
+LAYOUTS = {
+    "contiguous": _Layout(lambda x: x, lambda x: x),
+    "strided": _Layout(lambda x: np.repeat(x, 2, axis=-1), lambda x: x[..., ::2]),
+    "transposed": _Layout(lambda x: x.swapaxes(-1, -2).copy(), lambda x: x.swapaxes(-1, -2)),
+}
+
+
+class Case(NamedTuple):
+    kernel: Kernel
+    shape: Shape
+    distribution: str
+    layout: str
+
+    def values(self) -> np.ndarray:
+        operator, dtype = self.kernel.operator, self.kernel.dtype
+        rng = np.random.default_rng(1)
+        if isinstance(operator, Triangle) or dtype.startswith("int"):
+            return rng.integers(-100, 100, self.shape, np.int8).astype(numpy_dtype(dtype))
+        x = getattr(_Draw(operator, dtype, math.prod(self.shape)), self.distribution.replace("-", "_"))()
+        if operator.symmetry == "none":  # each sign has its own formula
+            x *= rng.choice(np.array([-1, 1], np.int8), x.size)
+            x = np.sort(x) if self.distribution == "sorted" else x
+        return rounded(x, dtype).reshape(self.shape)
+
+    def laid_out(self, values: np.ndarray, library: Library) -> Any:
+        layout = LAYOUTS[self.layout]
+        return layout.view(library.send(layout.store(values)))
+
+
+def _near_square(size: int) -> Shape:
+    rows = next(rows for rows in range(math.isqrt(size), 0, -1) if size % rows == 0)
+    return rows, size // rows
+
+
+def cases(
+    kernels: Sequence[Kernel],
+    sizes: Sequence[int],
+    shapes: Sequence[Shape],
+    distributions: Sequence[str],
+    layouts: Sequence[str],
+) -> Iterator[Case]:
+    """Elementwise kernels take the sizes, and triangles the shapes. Distributions are of floats."""
+    for kernel, layout in itertools.product(kernels, layouts):
+        if isinstance(OPERATORS[kernel.op], Triangle):
+            yield from (Case(kernel, shape, "integers", layout) for shape in shapes)
+            continue
+        for size, distribution in itertools.product(sizes, distributions if "float" in kernel.dtype else ["integers"]):
+            yield Case(kernel, _near_square(size) if layout == "transposed" else (size,), distribution, layout)

@@ -1,0 +1,103 @@
+"""Timing tvmops, a copy and the peers on one case, in turns, so that all meet the same machine."""
+
+import functools
+import gc
+import itertools
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..runtime.threads import set_num_threads
+from .cases import Case
+from .libraries import Library, own_function
+
+OWN, SERIAL, COPY = "tvmops", "tvmops, 1 thread", "copy"
+_TURN_SECONDS = 0.002  # long beside the clock's step and a GPU's launch
+
+
+@dataclass
+class Measurement:
+    case: Case
+    seconds: dict[str, float]
+    """Of one call, for each contender."""
+
+    @property
+    def peers(self) -> dict[str, float]:
+        return {name: seconds for name, seconds in self.seconds.items() if name not in (OWN, SERIAL, COPY)}
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(self.peers, key=self.seconds.__getitem__, default=None)
+
+    def lead_over(self, name: str | None) -> float | None:
+        """How many times as fast as a contender tvmops is."""
+        return self.seconds[name] / self.seconds[OWN] if name in self.seconds else None
+
+    @property
+    def lead(self) -> float | None:
+        return self.lead_over(self.fastest_peer)
+
+    def as_json(self) -> dict[str, Any]:
+        case = self.case._asdict()
+        kernel = case.pop("kernel")._asdict()
+        return kernel | case | {"seconds": self.seconds, "fastest_peer": self.fastest_peer, "lead": self.lead}
+
+
+@dataclass
+class _Contender:
+    library: Library
+    call: Callable[[], Any]
+    threads: int
+    calls: int = 1
+    best: float = math.inf
+
+    def _repeat(self) -> None:
+        call = self.call
+        for _ in itertools.repeat(None, self.calls):
+            call()
+
+    def take_turn(self) -> None:
+        set_num_threads(self.threads)
+        if self.best < _TURN_SECONDS:
+            self.call()  # brings its arrays back into the cache, after the others' turns
+        self.best = min(self.best, self.library.seconds(self._repeat) / self.calls)
+        self.calls = math.ceil(_TURN_SECONDS / max(self.best, 1e-7))
+
+
+def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads: int) -> dict[str, _Contender]:
+    op, mode, dtype = case.kernel
+    values = case.values()
+
+    def arrays(library: Library) -> list[Any]:
+        sources = [values] if mode == "value" else [values, np.ones_like(values)]
+        return [case.laid_out(source, library) for source in sources]
+
+    inputs = arrays(carrier)
+    own = functools.partial(own_function(op, mode), *inputs[: 2 if mode == "vjp" else 1])
+    own()  # loads the kernel
+    contenders = {OWN: _Contender(carrier, own, threads)}
+    if threads > 1 and carrier.device == "cpu":
+        contenders[SERIAL] = _Contender(carrier, own, 1)
+    contenders[COPY] = _Contender(carrier, functools.partial(carrier.copy(), inputs[0]), threads)
+    for peer in peers:
+        takes_part = peer.holds(dtype) and (peer.has_strides or case.layout == "contiguous")
+        if takes_part and (call := peer.prepare(op, *arrays(peer))):
+            contenders[peer.name] = _Contender(peer, call, threads)
+    return contenders
+
+
+def measure(case: Case, carrier: Library, peers: Sequence[Library], threads: int, rounds: int) -> Measurement:
+    """The best of `rounds` turns for each, after one that finds how many calls fill a turn."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        contenders = _contenders(case, carrier, peers, threads)
+        gc.disable()
+        try:
+            for _, contender in itertools.product(range(rounds + 1), contenders.values()):
+                contender.take_turn()
+        finally:
+            gc.enable()
+    return Measurement(case, {name: contender.best for name, contender in contenders.items()})

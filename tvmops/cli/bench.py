@@ -1,0 +1,134 @@
+"""Time the operators beside the installed peers and a plain copy.
+
+Every contender goes through its public call and allocates its result. They take turns in one process, which is pinned
+to --threads cores. Tables are Markdown; a lead is the fastest peer's time over that of tvmops.
+"""
+
+import argparse
+import importlib.util
+import math
+from pathlib import Path
+from typing import Any
+
+from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
+from ..benchmark.libraries import PEERS, carrier, installed
+from ..benchmark.machine import describe, pin
+from ..benchmark.summary import grouped, summarise
+from ..benchmark.timing import Measurement, measure
+from ..kernels import MODES, catalogue
+from ..runtime.errors import TvmopsError
+from ._options import count, list_of, names_from
+from ._output import print_json, progress, table
+
+_SIZES = {"cpu": [250_000], "cuda": [2**26]}
+_SHAPES = {"cpu": [(1500, 1500), (40000, 7, 7)], "cuda": [(8192, 8192), (1_400_000, 7, 7)]}
+_PER_CALL_BELOW = 1000  # elements; a smaller call is mostly overhead
+_RATIOS = {
+    "lead": "Lead",
+    "over_scipy": "Over SciPy",
+    "over_copy": "Over a copy",
+    "over_one_thread": "Over 1 thread",
+    "time_over_forward": "Time over forward",
+}
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    if "x" not in text:
+        raise argparse.ArgumentTypeError(f"expected two or more dimensions, such as 1500x1500, not {text!r}")
+    return tuple(map(count, text.split("x")))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def add_names(option: str, valid: Any, default: list[str]) -> None:
+        about = f"of {', '.join(valid)} (default: {','.join(default)})"
+        parser.add_argument(option, type=names_from(valid), default=default, metavar="A,B", help=about)
+
+    parser.set_defaults(dtypes=["float32", "float64"])
+    add_names("--modes", MODES, ["value"])
+    add_names("--inputs", DISTRIBUTIONS, ["uniform", "log-uniform"])
+    add_names("--layouts", LAYOUTS, ["contiguous"])
+    add_names("--peers", (*PEERS, "none"), list(PEERS))
+    parser.add_argument("--sizes", type=list_of(count), metavar="8,250k", help="default: 250k, and 2^26 on a GPU")
+    parser.add_argument("--shapes", type=list_of(_shape), metavar="1500x1500", help="for tril and triu")
+    parser.add_argument("--threads", type=count, default=1, metavar="N", help="cores for every contender (default: 1)")
+    parser.add_argument("--rounds", type=count, default=5, metavar="N", help="turns for each contender (default: 5)")
+    parser.add_argument("--summary", action="store_true", help="print the summary without the times")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
+
+
+def _check_plot(path: Path) -> None:
+    if not importlib.util.find_spec("matplotlib"):
+        raise TvmopsError("--plot needs matplotlib: pip install matplotlib")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise TvmopsError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path.name}")
+    if not path.parent.is_dir():
+        raise TvmopsError(f"--plot cannot write into {path.parent}, which is not a folder")
+
+
+def _figure(number: float | None) -> str:
+    """Three significant digits, with no exponent."""
+    return "" if number is None else f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
+
+
+def _heading(machine: dict[str, Any]) -> str:
+    device = machine["gpu"] or f"{machine['cpu']}, {machine['threads']} thread{'s' * (machine['threads'] > 1)}"
+    return f"{device}, {' and '.join(machine['modules'])} kernels"
+
+
+def _print_times(measurements: list[Measurement]) -> None:
+    for group, members in grouped(measurements).items():
+        size = math.prod(members[0].case.shape)
+        unit, factor = ("µs a call", 1e6) if size < _PER_CALL_BELOW else ("ns an element", 1e9 / size)
+        names = list(dict.fromkeys(name for member in members for name in member.seconds))
+        rows = [
+            [
+                member.case.kernel.op,
+                *(_figure(member.seconds[name] * factor) if name in member.seconds else "" for name in names),
+                _figure(member.lead),
+            ]
+            for member in members
+        ]
+        print(f"{', '.join(group)} ({unit}):\n\n{table(rows, ['Operator', *names, 'Lead'])}\n")
+
+
+def _print_summary(summaries: list[dict[str, Any]]) -> None:
+    def cell(spread: dict[str, Any] | None) -> str:
+        return f"{_figure(spread['mean'])} ({spread['worst_op']} {_figure(spread['worst'])})" if spread else ""
+
+    keys = [key for key in _RATIOS if any(summary[key] for summary in summaries)]
+    labels = ("family", "mode", "dtype", "shape", "distribution", "layout")
+    rows = [[*(summary[label] for label in labels), *(cell(summary[key]) for key in keys)] for summary in summaries]
+    headers = ["Operators", "Kernel", "Type", "Shape", "Input", "Layout", *map(_RATIOS.__getitem__, keys)]
+    print(f"Geometric mean over the operators (and the worst of them):\n\n{table(rows, headers)}")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.plot:
+        _check_plot(args.plot)
+    pin(args.threads)
+    library = carrier(args.target)
+    kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.holds(k.dtype)]
+    if not kernels:
+        raise TvmopsError("--ops, --dtypes and --modes leave no kernel")
+    peers = installed(args.target, [name for name in args.peers if name != "none"])
+    for peer in peers:
+        peer.limit_threads(args.threads)
+
+    sizes, shapes = args.sizes or _SIZES[args.target], args.shapes or _SHAPES[args.target]
+    todo = list(cases(kernels, sizes, shapes, args.inputs, args.layouts))
+    measurements = [measure(case, library, peers, args.threads, args.rounds) for case in progress(todo, "bench")]
+    machine, summaries = describe(library, peers, args.threads), summarise(measurements)
+
+    if args.json:
+        results = [measurement.as_json() for measurement in measurements]
+        print_json({"target": args.target, "machine": machine, "results": results, "summary": summaries})
+    else:
+        print(f"{_heading(machine)}; {', '.join(map(' '.join, machine['versions'].items()))}.\n")
+        if not args.summary:
+            _print_times(measurements)
+        _print_summary(summaries)
+    if args.plot:
+        from ..benchmark.plot import draw
+
+        draw(measurements, _heading(machine), args.plot)
+    return 0
