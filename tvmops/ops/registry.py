@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar
 
+from ..scalar.fits import Ball
 from ..scalar.formats import FLOATS, HALVES, SIGNED, UNSIGNED
 from ..scalar.value import Primitive, Value
-
-Ball: TypeAlias = Any  # a python-flint `arb`; only fitting and accuracy checks ever make one
 
 
 @dataclass(frozen=True)

@@ -67,3 +67,23 @@ FORMATS = {
     "float32": Format("float32", 24, 127),
     "float64": Format("float64", 53, 1023),
 }
+
+
+class Grade(NamedTuple):
+    """How closely a formula's polynomials must fit."""
+
+    name: str
+    dtype: str  # the type that it computes in
+    tolerance: float  # the relative error that each fit may add
+
+
+GRADES = {
+    "float32": Grade("single", "float32", 0.25 * 2.0**-24),
+    "float64": Grade("double", "float64", 0.25 * 2.0**-53),
+}
+# A float16 result may be 0.01 ULP off before it is rounded, which is 82 units of 2^-24 for all its fits together.
+HALF_GRADE = Grade("half", "float32", 32 * 2.0**-24)
+
+
+def compute_dtype(dtype: str) -> str:
+    return "float32" if dtype in HALVES else dtype

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from .formats import FORMATS, Format, width
+from .formats import FORMATS, GRADES, HALF_GRADE, Format, Grade, width
 
 Operand: TypeAlias = "Value | float | Fraction"
 
@@ -120,14 +120,23 @@ class Primitive:
     """A function that differentiation sees whole. Its formula is expanded only when a kernel is generated."""
 
     name: str
-    formula: Callable[[Value], Value]
+    formula: Callable[[Value, Grade], Value]
     derivative: Callable[[Value], Value] | None = None
+    coarse: bool = False  # the result is bound for a half, so shorter fits will do
 
     def __call__(self, x: Value) -> Value:
         return Value("primitive", x.dtype, (x,), self)
 
     def __repr__(self) -> str:
-        return self.name
+        return self.name + "~" * self.coarse
+
+    def slope(self, x: Value) -> Value:
+        if self.derivative is None:
+            raise NotImplementedError(f"{self.name} has no derivative rule")
+        return coarsen(self.derivative(x)) if self.coarse else self.derivative(x)
+
+    def expand(self, x: Value) -> Value:
+        return expand(self.formula(x, HALF_GRADE if self.coarse else GRADES[x.dtype]))
 
 
 def parameter(position: int, dtype: str) -> Value:
@@ -166,6 +175,25 @@ def rarely(condition: Value, rare: Operand, usual: Value) -> Value:
     return Value("rarely", usual.dtype, (condition, usual.like(rare), usual))
 
 
+def alternatives(fewer_multiplies: Value, fewer_selects: Value) -> Value:
+    """Two ways to the same bits. Each target takes the one that is cheaper for it."""
+    return Value("alternatives", fewer_selects.dtype, (fewer_multiplies, fewer_selects))
+
+
+def is_nan(x: Value) -> Value:
+    return Value("is_nan", "bool", (x,))
+
+
+def at_most(x: Value, limit: float) -> Value:
+    """The smaller of the two; NaN stays NaN."""
+    return select(x > limit, limit, x)
+
+
+def flip_sign(x: Value, bits: Value) -> Value:
+    """x, negated where the top bit of `bits` is set."""
+    return (x.bits ^ (bits & x.format.sign_mask)).view(x.dtype)
+
+
 def in_order(roots: Iterable[Value], operands: Callable[[Value], Sequence[Value]] = lambda v: v.args) -> list[Value]:
     """Every distinct node under the roots, operands first."""
     ordered: dict[str, Value] = {}
@@ -187,10 +215,15 @@ def rewrite(root: Value, rule: Callable[[Value], Value]) -> Value:
     return done[root.digest]
 
 
-def substitute(root: Value, arguments: Sequence[Value]) -> Value:
+def substitute(root: Value, arguments: Mapping[int, Value]) -> Value:
     return rewrite(root, lambda value: arguments[value.held] if value.op == "parameter" else value)
 
 
 def expand(root: Value) -> Value:
     """Replace every primitive by its formula."""
-    return rewrite(root, lambda value: expand(value.held.formula(*value.args)) if value.op == "primitive" else value)
+    return rewrite(root, lambda value: value.held.expand(*value.args) if value.op == "primitive" else value)
+
+
+def coarsen(root: Value) -> Value:
+    """The same graph, for a result that is bound for a half."""
+    return rewrite(root, lambda v: replace(v.held, coarse=True)(*v.args) if v.op == "primitive" else v)

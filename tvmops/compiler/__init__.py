@@ -1,0 +1,1 @@
+"""Turns tensor expressions into modules. It needs the `compiler` extra."""

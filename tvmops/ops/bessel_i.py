@@ -1,0 +1,116 @@
+"""Modified Bessel functions of the first kind. Each is its scaled form, times e^|x| unless that is the one wanted.
+
+[0, FAR]     a rough rational function, times 1 + x Q(x)
+(FAR, inf)   x^(-1/2) (1 + Q(1 / x)) (DLMF 10.40)
+
+The derivatives of the scaled forms fall as x^(-3/2), by cancellation, so they have fits of their own.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from math import inf
+from typing import NamedTuple
+
+from ..scalar.bessel import ROOT_LIFT, ball, cube_root, exact_bessel, nth
+from ..scalar.elementary import exponential
+from ..scalar.fits import Ball, Polynomial, either, exact_constant, fit, pi
+from ..scalar.formats import Grade
+from ..scalar.value import Primitive, Value, flip_sign, fma, select, square_root
+from .registry import Elementwise, register
+
+FAR = {"half": 3.0, "single": 4.0, "double": 7.0}
+
+
+class Rough(NamedTuple):
+    """A rational function that is exact at the origin and within some percent up to FAR, so that Q is small."""
+
+    denominator: list[float]
+    root: float | None = None
+    """The numerator is x if this is 0, 1 if it is None, and otherwise 1 - x / z for the zero z near it."""
+
+
+_I0 = Rough([1.0, 1.25, -0.0685])
+_I1 = Rough([2.0, 2.125, 0.71875], root=0.0)
+_ROUGH = {
+    "i0": _I0,
+    "i0e": _I0,
+    "i1": _I1,
+    "i1e": _I1,
+    "i1_slope": Rough([2.0, 1.5, -0.125]),
+    "i0e_slope": Rough([-1.0, -1.25, -1.75]),
+    "i1e_slope": Rough([2.0, 2.0, 3.0], root=1.545),
+}
+
+
+def _zero_near(guess: float, order: int, one: Ball) -> Ball:
+    x = guess * one
+    for _ in range(8):
+        _, slope, bend = exact_bessel("i", order, scaled=True)(x)
+        x = (x - slope / bend).mid()
+    return x
+
+
+def _formula(name: str, order: int, scaled: bool, slope: bool, signed: Value, grade: Grade) -> Value:
+    x, end, rough, steep = abs(signed), FAR[grade.name], _ROUGH[name], scaled and slope
+    function = nth(exact_bessel("i", order, scaled), slope)
+    # With this, a power of reach / x is the leading term: 1 / sqrt(2 pi x), or its derivative.
+    reach = x.format.round(cube_root(1 / (8 * pi())) if steep else ROOT_LIFT**2 / (2 * pi()))
+    zero = exact_constant(f"{name}.zero", partial(_zero_near, rough.root, order)) if rough.root else None
+
+    def exact(x: Ball) -> Ball:
+        return function(x) if scaled else function(x) / x.exp()
+
+    def near_correction(x: Ball) -> tuple[Ball, Ball]:
+        numerator = 1 - x / ball(zero, x) if zero else 1 if rough.root is None else x
+        ratio = exact(x) / numerator * sum(c * x**k for k, c in enumerate(denominator))
+        return (ratio - 1) / x, ratio / x
+
+    def far_correction(quotient: Ball) -> tuple[Ball, Ball]:
+        ratio = exact(reach / quotient) / quotient.sqrt() * (-1 / quotient if steep else ROOT_LIFT)
+        return ratio - 1, ratio
+
+    denominator = [x.format.round(c) for c in rough.denominator]
+    numerator = fma(x, -1 / zero, 1.0) if zero else x.like(1.0) if rough.root is None else x
+    near = x <= end
+    quotient = select(near, numerator, reach) / select(near, Polynomial(x, denominator).value, x)
+    fit_name = name if slope or scaled else f"{name}e"
+    shared = either(
+        near,
+        fit(f"{fit_name}.near", grade, x, (0.0, end), near_correction, centre=0.55 * end),
+        fit(f"{fit_name}.far", grade, quotient, (0.0, reach / end), far_correction, centre=reach / end / 2),
+    )
+    amplitude = select(near, quotient, square_root(quotient) * (-quotient if steep else 1 / ROOT_LIFT))
+    correction = select(near, shared * x, shared)
+    if scaled:
+        result = fma(amplitude, correction, amplitude)
+    else:
+        result = select(x > 1000.0, inf, exponential(x, 1, grade).times(amplitude, correction))
+    if steep and order == 0:
+        result = select(x.equals(0.0), 0.0, result)  # the kink
+    return flip_sign(result, signed.bits) if (order + slope) % 2 else result
+
+
+def _slope(name: str, order: int, scaled: bool) -> Primitive:
+    return Primitive(f"{name}_slope", partial(_formula, f"{name}_slope", order, scaled, True))
+
+
+def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value], Value]) -> Primitive:
+    return register(
+        Elementwise(
+            name,
+            f"The modified Bessel function of the first kind of order {order}{', times exp(-|x|)' * scaled}.",
+            Primitive(name, partial(_formula, name, order, scaled, False), derivative),
+            exact=exact_bessel("i", order, scaled),
+            symmetry="odd" if order else "even",
+            at_zero=(0.0, 0.5) if order else (1.0, 0.0),
+            at_infinity=(0.0, 0.0) if scaled else (inf, inf),
+            ulps=4,
+            edges=tuple(FAR.values()),
+        )
+    ).primitive
+
+
+i0 = _operator("i0", 0, False, lambda x: i1(x))
+i0e = _operator("i0e", 0, True, _slope("i0e", 0, True))
+i1: Primitive = _operator("i1", 1, False, _slope("i1", 1, False))
+i1e = _operator("i1e", 1, True, _slope("i1e", 1, True))

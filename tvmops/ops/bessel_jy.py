@@ -1,0 +1,237 @@
+"""Bessel functions of the first and second kinds.
+
+near the origin   the series, with a logarithm and a pole for Y (DLMF 10.2, 10.8)
+middle            one polynomial; in float32 it is centred on the first zero, and keeps relative accuracy there
+far               amplitude * sin(x + phase - offset * pi), both fitted in 1 / x (DLMF 10.18)
+
+In float32 the leading term of the phase is carried in two floats. An angle that is still too close to a multiple
+of pi for that, or a huge one, is computed again in float64.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from fractions import Fraction
+from math import inf
+from typing import NamedTuple
+
+from ..scalar.bessel import ROOT_LIFT, Singular, exact_bessel, nth
+from ..scalar.elementary import logarithm, sine_excess
+from ..scalar.fits import Ball, Polynomial, either, exact_constant, fit, pi
+from ..scalar.formats import GRADES, Grade
+from ..scalar.reduction import MODERATE, Reduced, reduce_huge, reduce_moderate
+from ..scalar.value import Primitive, Value, flip_sign, fma, rarely, select, square_root
+from .registry import Elementwise, register
+
+
+class Intervals(NamedTuple):
+    middle: tuple[float, float]
+    far: float
+    """Where it is past the middle, the series takes the gap."""
+    zero: float | None = None
+    """The zero in the middle, if the result must be relatively accurate at every zero."""
+
+
+_INTERVALS = {
+    "j0": {"float32": Intervals((1.4, 3.6), 3.6, zero=2.404825557695773), "float64": Intervals((1.7, 4.3), 4.3)},
+    "j1": {"float32": Intervals((1.95, 4.5), 4.5, zero=3.831705970207512), "float64": Intervals((1.9, 4.5), 4.5)},
+    "y0": {"float32": Intervals((0.62, 1.2), 2.0, zero=0.8935769662791675), "float64": Intervals((1.9, 3.9), 3.9)},
+    "y1": {"float32": Intervals((1.35, 3.0), 3.0, zero=2.197141326031017), "float64": Intervals((1.9, 3.9), 3.9)},
+    "j1_slope": {"float32": Intervals((2.0, 4.5), 4.5), "float64": Intervals((2.0, 5.0), 5.0)},
+    "y1_slope": {"float32": Intervals((2.4, 4.2), 4.2), "float64": Intervals((2.4, 4.5), 4.5)},
+}
+SINE_REACH = 1.8  # pi / 2, and the largest phase
+
+
+@dataclass(frozen=True)
+class Wave:
+    """The formula of J or Y of order 0 or 1, or of its derivative."""
+
+    kind: str
+    order: int
+    slope: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}{self.order}{'_slope' * self.slope}"
+
+    @property
+    def odd(self) -> bool:
+        return (self.order + self.slope) % 2 == 1
+
+    @property
+    def lag(self) -> Fraction:
+        """Far out, J + iY turns as e^(i (x - lag * pi))."""
+        return Fraction(1 + 2 * self.order - 2 * self.slope, 4)
+
+    @property
+    def offset(self) -> Fraction:
+        return self.lag - Fraction(self.kind == "j", 2)
+
+    @property
+    def lead(self) -> float:
+        """The phase tends to lead / x."""
+        return (4 * self.order**2 + (3 if self.slope else -1)) / 8
+
+    def exact(self, x: Ball, kind: str | None = None) -> Ball:
+        return nth(exact_bessel(kind or self.kind, self.order), self.slope)(x)
+
+    def polar(self, x: Ball) -> tuple[Ball, Ball]:
+        """The exact amplitude and phase."""
+        j, y = self.exact(x, "j"), self.exact(x, "y")
+        sine, cosine = (x - x.pi() * float(self.lag)).sin_cos()
+        return (j * j + y * y).sqrt(), ((y * cosine - j * sine) / (j * cosine + y * sine)).atan()
+
+    def error_scale(self, x: Ball) -> Ball:
+        """Near the origin and in the middle: the value, or near a zero the size of the wave."""
+        return abs(self.exact(x)).max(x.min(1) / 4)
+
+    def __call__(self, signed: Value, grade: Grade) -> Value:
+        x = abs(signed) if self.kind == "j" else signed
+        intervals = _INTERVALS[self.name][x.dtype]
+        (low, high), is_far = intervals.middle, x > intervals.far
+        origin = self._singular() if self.kind == "y" else None
+        reach = _reach(x)
+        quotient = (select(is_far, x.like(reach), origin.numerator()) if origin and origin.pole_order else reach) / x
+
+        series_end = low if high == intervals.far else intervals.far
+        if origin:
+            series, logarithmic = origin.fits(self.name, self.exact, self.error_scale, x, series_end, grade)
+        else:
+            series = self._regular_series(x, series_end, grade)
+        amplitude_or_series = either(is_far, self._amplitude(quotient, intervals.far, grade), series)
+        phase = self._phase(quotient, intervals.far, grade, past_lead=intervals.zero is not None)
+        phase_or_middle = either(is_far, phase, self._middle(x, intervals, grade))
+
+        angle = self._angle(x, quotient, phase_or_middle, intervals, grade)
+        excess = sine_excess(angle, SINE_REACH, grade)
+        excess = fma(amplitude_or_series, excess, amplitude_or_series) + excess
+        far = fma(angle, excess, angle) * (square_root(quotient) * (1 / ROOT_LIFT))
+
+        if origin:
+            near = origin.assemble(x, quotient, amplitude_or_series, logarithmic.value, logarithm(x, grade))
+        else:
+            near = amplitude_or_series * x if self.odd else amplitude_or_series
+        in_middle = x > low if high == intervals.far else (x > low) & (x <= high)
+        result = select(is_far, far, select(in_middle, phase_or_middle, near))
+        if origin:
+            return origin.complete(x, result, series, logarithmic, grade)
+        return flip_sign(result, signed.bits) if self.odd else result
+
+    def _singular(self) -> Singular:
+        pole_order = self.order + self.slope
+        return Singular(
+            lambda x: 2 / x.pi() * self.exact(x, "j"),
+            at_zero=inf if self.slope else -inf,
+            pole=lambda: (0, -2, 2)[pole_order] / pi(),
+            pole_order=pole_order,
+            odd=self.odd,
+        )
+
+    def _regular_series(self, x: Value, end: float, grade: Grade) -> Polynomial:
+        def target(square: Ball) -> tuple[Ball, Ball]:
+            x = square.sqrt()
+            return self.exact(x) / x**self.odd, self.error_scale(x) / x**self.odd
+
+        return fit(f"{self.name}.near", grade, x * x, (0.0, end * end), target, constant_term=0.5**self.order)
+
+    def _middle(self, x: Value, intervals: Intervals, grade: Grade) -> Polynomial:
+        name, span = f"{self.name}.middle", intervals.middle
+        if intervals.zero is None:
+            return fit(name, grade, x, span, lambda x: (self.exact(x), self.error_scale(x)), centre=sum(span) / 2)
+        centre = x.format.round(intervals.zero)
+        residue = x.format.round(exact_constant(f"{self.name}.residue", lambda one: self.exact(one * centre)))
+        return fit(name, grade, x, span, lambda x: (self.exact(x),) * 2, centre=centre, constant_term=residue)
+
+    def _amplitude(self, quotient: Value, start: float, grade: Grade) -> Polynomial:
+        """The amplitude's relative excess over sqrt(2 / (pi x))."""
+        reach = _reach(quotient)
+
+        def target(quotient: Ball) -> tuple[Ball, Ball]:
+            ratio = self.polar(reach / quotient)[0] / quotient.sqrt() * ROOT_LIFT
+            return ratio - 1, ratio
+
+        return fit(f"{self.name}.amplitude", grade, quotient, (0.0, reach / start), target, centre=reach / start / 2)
+
+    def _phase(self, quotient: Value, start: float, grade: Grade, past_lead: bool = False) -> Polynomial:
+        """The phase over the quotient; or what follows its leading term, over the quotient's cube."""
+        reach = _reach(quotient)
+
+        def target(quotient: Ball) -> tuple[Ball, Ball]:
+            x = reach / quotient
+            phase = self.polar(x)[1]
+            if not past_lead:
+                return phase / quotient, 1 / quotient
+            # Before the first far zero, the angle is never small.
+            margin = (_INTERVALS[self.name]["float32"].zero + 3 - x).max(0) / 4
+            rest = phase - self.lead / x
+            return rest / quotient**3, (RARE_MARGIN * abs(rest) + margin) / quotient**3
+
+        name = f"{self.name}.phase{start}"
+        return fit(name, grade, quotient, (0.0, reach / start), target, centre=reach / start / 2)
+
+    def _angle(self, x: Value, quotient: Value, phase: Value, intervals: Intervals, grade: Grade) -> Value:
+        """An angle of at most SINE_REACH whose sine is the wave's."""
+        if x.dtype == "float64":
+            return self._wide_angle(x, quotient, phase)
+        reduced = reduce_moderate(x, self.offset)
+        doubtful = x > MODERATE[x.dtype]
+        if intervals.zero is None:
+            angle = reduced.high + fma(quotient, phase, reduced.low)
+        else:
+            inverse = 1 / Fraction(_reach(x))
+            # On the grid of `reduced.high`, so that their sum is exact.
+            leading = fma(quotient, Fraction(self.lead) * inverse, 1.5) - 1.5
+            rest = quotient * fma(fma(-leading, x, self.lead), inverse, quotient * quotient * phase)
+            angle = (reduced.high + leading) + (rest + reduced.low)
+            roundoff = abs(rest) + abs(reduced.low)
+            doubtful |= (x > intervals.far) & (abs(angle) < roundoff * RARE_MARGIN)
+        wide = x.astype("float64")
+        wide_quotient = _reach(wide) / wide
+        wide_phase = self._phase(wide_quotient, intervals.far, GRADES["float64"]).value
+        again = self._wide_angle(wide, wide_quotient, wide_phase).astype(x.dtype)
+        return rarely(doubtful, again, flip_sign(angle, reduced.parity))
+
+    def _wide_angle(self, x: Value, quotient: Value, phase: Value) -> Value:
+        def finish(reduced: Reduced) -> Value:
+            return flip_sign(reduced.high + fma(quotient, phase, reduced.low), reduced.parity)
+
+        # At infinity any finite angle does, because the amplitude is zero.
+        huge = finish(reduce_huge(x, self.offset))
+        return rarely(x > MODERATE["float64"], huge, finish(reduce_moderate(x, self.offset)))
+
+
+RARE_MARGIN = 6.0  # an angle below this multiple of its inexact part may be more than an ULP off
+
+
+def _reach(x: Value) -> float:
+    return x.format.round(ROOT_LIFT**2 * 2 / pi())
+
+
+def _slope(kind: str) -> Primitive:
+    wave = Wave(kind, 1, slope=True)
+    return Primitive(wave.name, wave)
+
+
+def _operator(kind: str, order: int, at_zero: tuple[float, float], derivative: Callable[[Value], Value]) -> Primitive:
+    wave = Wave(kind, order)
+    layouts = [*_INTERVALS[wave.name].values(), *_INTERVALS[f"{kind}1{'_slope' * order}"].values()]
+    return register(
+        Elementwise(
+            wave.name,
+            f"The Bessel function of the {'first' if kind == 'j' else 'second'} kind of order {order}.",
+            Primitive(wave.name, wave, derivative),
+            exact=exact_bessel(kind, order),
+            symmetry="undefined" if kind == "y" else "odd" if order else "even",
+            at_zero=at_zero,
+            at_infinity=(0.0, 0.0),
+            ulps=4,
+            oscillates=True,
+            edges=tuple(sorted({*MODERATE.values(), *(edge for it in layouts for edge in (*it.middle, it.far))})),
+        )
+    ).primitive
+
+
+j0 = _operator("j", 0, (1.0, 0.0), lambda x: -j1(x))
+j1: Primitive = _operator("j", 1, (0.0, 0.5), _slope("j"))
+y0 = _operator("y", 0, (-inf, inf), lambda x: -y1(x))
+y1: Primitive = _operator("y", 1, (-inf, inf), _slope("y"))
