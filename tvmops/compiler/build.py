@@ -1,0 +1,130 @@
+"""Builds modules: schedules each kernel, compiles what the cache lacks, links, and writes the manifest."""
+
+import multiprocessing
+import os
+import platform
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tvm_ffi
+from filelock import FileLock
+from tqdm import tqdm
+
+from ..kernels import Kernel, catalogue
+from ..manifest import FORMAT, Manifest, file_digest, source_digest
+from ..schedules import default_schedule
+from ..targets import CUDA_ARCHITECTURES, TARGETS, Target
+from . import toolchain
+from .objects import Unit, content_of
+from .workload import workload
+
+
+class Plan(NamedTuple):
+    """What one module will hold."""
+
+    target: Target
+    architectures: tuple[str, ...]
+    entries: dict[str, dict[str, Any]]
+    units: list[Unit]
+
+
+class Built(NamedTuple):
+    folder: Path
+    manifest: Manifest
+    compiled: int
+    reused: int
+
+
+def native_targets() -> list[Target]:
+    """Every instruction set of this machine's CPU family."""
+    return [target for target in TARGETS.values() if target.machine == platform.machine()]
+
+
+def plan(target: Target, kernels: Sequence[Kernel], architectures: Sequence[str] = CUDA_ARCHITECTURES) -> Plan:
+    on_gpu = target.device == "cuda"
+    chosen = tuple(toolchain.checked_architectures(architectures)) if on_gpu else ()
+    entries: dict[str, dict[str, Any]] = {}
+    groups: dict[str, dict[str, Any]] = defaultdict(dict)
+    for kernel in kernels:
+        content = content_of(workload(kernel))
+        symbol = f"{kernel.op}_{kernel.mode}_{content[:12]}"  # kernels that are the same are built once
+        entries[kernel.name] = {"symbol": symbol, "content": content, "schedule": {"origin": "default"}}
+        # nvcc spends seconds on its headers, so it gets a whole operator at a time.
+        groups[kernel.op if on_gpu else symbol][symbol] = default_schedule(workload(kernel), target).mod["main"]
+    return Plan(target, chosen, entries, [Unit(target, functions, chosen) for functions in groups.values()])
+
+
+_pending: list[Unit] = []  # forked workers inherit these; TVM's functions would lose their formulas in a pickle
+
+
+def _compile_pending(index: int) -> None:
+    _pending[index].compile()
+
+
+def compile_units(units: Sequence[Unit]) -> None:
+    """Compile those that are not cached, on every core."""
+    _pending[:] = sorted((unit for unit in units if not unit.path.exists()), key=lambda unit: -len(unit.functions))
+    if not _pending:
+        return
+    pool = ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), len(_pending)), multiprocessing.get_context("fork"))
+    try:
+        jobs = [pool.submit(_compile_pending, index) for index in range(len(_pending))]
+        for job in tqdm(as_completed(jobs), total=len(jobs), desc="compiling", unit="file", disable=None):
+            job.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def install(module: Plan, folder: Path) -> Manifest:
+    """Link a compiled plan into `folder`. A reader sees the old module or the new one, never a part."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        draft = Path(scratch, "kernels.so")
+        toolchain.link(module.target, [unit.path for unit in module.units], draft)
+        library_digest = file_digest(draft)
+        library = draft.replace(folder / f"kernels-{library_digest[:12]}.so")  # a loaded path is never reloaded
+    manifest = Manifest(
+        format=FORMAT,
+        target=module.target.name,
+        machine=module.target.machine or platform.machine(),
+        source_digest=source_digest(),
+        ffi_version=tvm_ffi.__version__,
+        library=library.name,
+        library_digest=library_digest,
+        architectures=list(module.architectures),
+        kernels=module.entries,
+    )
+    manifest.write(folder)
+    for old in set(folder.glob("kernels-*.so")) - {library}:
+        old.unlink()
+    return manifest
+
+
+def _with_earlier(kernels: Sequence[Kernel], folder: Path) -> list[Kernel]:
+    """A partial build adds to the module that is there."""
+    try:
+        earlier = set(Manifest.read(folder).kernels)
+    except (OSError, ValueError, TypeError):
+        earlier = set()
+    return [kernel for kernel in catalogue() if kernel in kernels or kernel.name in earlier]
+
+
+def build(
+    targets: Sequence[Target], kernels: Sequence[Kernel], root: Path, architectures: Sequence[str] = CUDA_ARCHITECTURES
+) -> list[Built]:
+    """Write one module for each target under `root`."""
+    for target in targets:
+        toolchain.linker(target)  # fail before the work, not after
+    root.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / "build.lock"):
+        plans = [plan(target, _with_earlier(kernels, root / target.name), architectures) for target in targets]
+        missing = [sum(not unit.path.exists() for unit in module.units) for module in plans]
+        compile_units([unit for module in plans for unit in module.units])
+        return [
+            Built(root / module.target.name, install(module, root / module.target.name), new, len(module.units) - new)
+            for module, new in zip(plans, missing, strict=True)
+        ]

@@ -1,0 +1,212 @@
+"""Writes a formula out as TIR, one named value to an operation, after the last pass that could simplify it."""
+
+import functools
+import math
+from collections import ChainMap
+from collections.abc import Sequence
+
+import tvm
+from tvm import tirx
+
+from ..kernels import storage_dtype
+from ..scalar import emulation
+from ..scalar.formats import FORMATS, HALVES, width
+from ..scalar.value import Value, expand, in_order, parameter, rewrite
+from ..targets import Target
+from ..te.formula import Expr, dtype_of
+
+_PLAIN = {
+    "add": tirx.Add,
+    "sub": tirx.Sub,
+    "mul": tirx.Mul,
+    "div": tirx.Div,
+    "and": tirx.BitwiseAnd,
+    "or": tirx.BitwiseOr,
+    "xor": tirx.BitwiseXor,
+    "not": tirx.BitwiseNot,
+    "shl": tirx.LShift,
+    "shr": tirx.RShift,
+    "lt": tirx.LT,
+    "le": tirx.LE,
+    "eq": tirx.EQ,
+    "select": tirx.Select,
+}
+_LOGICAL = {"and": tirx.And, "or": tirx.Or, "not": tirx.Not, "xor": tirx.NE}
+_LIBRARY_NAMES = {"fma": "fma", "sqrt": "sqrt", "abs": "fabs"}
+_CUDA_CONVERSIONS = {
+    ("float16", "float32"): ("__ushort_as_half", "__half2float"),
+    ("float32", "float16"): ("__float2half_rn", "__half_as_ushort"),
+    ("float32", "bfloat16"): ("__float2bfloat16_rn", "__bfloat16_as_ushort"),
+}
+
+
+def vector_type(dtype: str, lanes: int) -> str:
+    return storage_dtype(dtype) + (f"x{lanes}" if lanes > 1 else "")
+
+
+def lanes_of(expr: Expr) -> int:
+    return int(dtype_of(expr).partition("x")[2] or 1)
+
+
+def splat(expr: Expr, lanes: int) -> Expr:
+    return tirx.Broadcast(expr, lanes) if lanes > lanes_of(expr) else expr
+
+
+def llvm(dtype: str, name: str, *args: Expr) -> Expr:
+    return tirx.call_llvm_pure_intrin(dtype, f"llvm.{name}", *args)
+
+
+def any_lane(condition: Expr) -> Expr:
+    return llvm("bool", "vector.reduce.or", condition) if lanes_of(condition) > 1 else condition
+
+
+def _view(dtype: str, expr: Expr) -> Expr:
+    return expr if dtype_of(expr) == dtype else tirx.call_intrin(dtype, "tirx.reinterpret", expr)
+
+
+class Backend:
+    """How one target spells each operation. One instance serves one module, and collects the functions it calls."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.on_gpu = target.device == "cuda"
+        self.baseline = target.name == "x86-64"
+        self.functions: dict[str, tuple[Expr, Expr]] = {}
+
+    def prepare(self, formula: Value) -> Value:
+        """The formula in operations that this target has."""
+        return rewrite(expand(formula), self._legalise)
+
+    def _legalise(self, node: Value) -> Value:
+        if node.op == "alternatives":
+            return node.args[0 if self.target.name == "avx512" else 1]
+        if node.op == "cast" and {node.dtype, node.args[0].dtype} & set(HALVES):
+            (x,) = node.args
+            if x.dtype in HALVES:
+                native = x.dtype == "float16" and not self.baseline
+                return (x.astype("float32") if native else emulation.widen_half(x)).astype(node.dtype)
+            if x.dtype == "float64":
+                raise NotImplementedError(f"a cast from float64 to {node.dtype} is not supported")
+            native = self.on_gpu or (node.dtype == "float16" and not self.baseline)
+            x = x.astype("float32")
+            return x.astype(node.dtype) if native else emulation.narrow_to_half(x, node.dtype)
+        return node
+
+    def constant(self, node: Value, lanes: int) -> Expr:
+        # The CUDA printer keeps only 15 decimals of a float64, and TIR has no bfloat16 arithmetic to offer.
+        exact = (node.dtype == "float32" and math.isfinite(node.held)) or (not self.on_gpu and node.dtype not in HALVES)
+        if node.dtype not in FORMATS or exact:
+            return splat(tirx.const(node.held, node.dtype), lanes)
+        bits = tirx.const(node.format.encode(node.held), f"uint{width(node.dtype)}")
+        return splat(_view(storage_dtype(node.dtype), bits), lanes)
+
+    def operation(self, node: Value, args: list[Expr], lanes: int) -> Expr:
+        dtype, is_float = vector_type(node.dtype, lanes), node.dtype in FORMATS
+        if node.op in _LIBRARY_NAMES:
+            name = _LIBRARY_NAMES[node.op]
+            if self.on_gpu:
+                return tirx.call_pure_extern(dtype, name + "f" * (node.dtype == "float32"), *args)
+            return llvm(dtype, name, *args)
+        if node.op == "neg":
+            return tirx.Sub(self.constant(node.like(-0.0), lanes), *args)
+        if node.op == "is_nan":
+            return tirx.call_intrin(dtype, "tirx.isnan", *args)
+        if node.op == "view":
+            return _view(dtype, *args)
+        if node.op == "cast":
+            return self._cast(node.args[0].dtype, node.dtype, args[0], lanes)
+        result = (_LOGICAL if node.dtype == "bool" and node.op in _LOGICAL else _PLAIN)[node.op](*args)
+        if node.op in ("mul", "div") and is_float and not self.on_gpu:
+            return llvm(dtype, "arithmetic.fence", result)  # or LLVM fuses it into a later sum
+        return result
+
+    def _cast(self, source: str, dtype: str, x: Expr, lanes: int) -> Expr:
+        half = next((kind for kind in (source, dtype) if kind in HALVES), None)
+        if half is None:
+            return tirx.Cast(vector_type(dtype, lanes), x)
+        if self.on_gpu:
+            for function in _CUDA_CONVERSIONS[source, dtype]:
+                x = tirx.call_pure_extern(storage_dtype(dtype), function, x)
+            return x
+        native = vector_type("float32", lanes).replace("float32", half)
+        if source == half:
+            return tirx.Cast(vector_type(dtype, lanes), _view(native, x))
+        return _view(vector_type(dtype, lanes), tirx.Cast(native, x))
+
+    def software_fma(self, dtype: str, args: list[Expr], result: Expr) -> Expr:
+        """A call that stores into `result`. Inlining forty operations for each coefficient takes minutes to compile."""
+        name, address = f"fma_{dtype_of(result)}", tirx.address_of(result)
+        if name not in self.functions:
+            params = [*(tirx.Var(letter, result.ty) for letter in "abc"), tirx.Var("result", address.ty)]
+            scope, slot = (
+                Scope(self, params, lanes_of(result)),
+                tirx.decl_buffer((1,), dtype_of(result), data_alignment=1),
+            )
+            value = scope.emit(emulation.fused_multiply_add(*(parameter(i, dtype) for i in range(3))))
+            body = scope.before(tirx.DeclBuffer(slot, data=params[-1]), tirx.BufferStore(slot, value, [0]))
+            self.functions[name] = tvm.ir.GlobalVar(name), tirx.PrimFunc(params, body)
+        return tirx.Evaluate(tvm.ir.Call(self.functions[name][0], [*args, address], ret_ty="void"))
+
+
+class Scope:
+    """A run of named values. With `usual_only`, rare paths are left out, and `doubt` tells when one was needed."""
+
+    def __init__(self, backend: Backend, leaves: Sequence[Expr], lanes: int, usual_only: bool = False) -> None:
+        self.backend, self.leaves, self.lanes, self.usual_only = backend, leaves, lanes, usual_only
+        self.known: ChainMap[str, Expr] = ChainMap()
+        self.statements: list[Expr] = []
+        self.doubts: list[Expr] = []
+
+    def bind(self, expr: Expr) -> Expr:
+        """Give a value a slot. TVM's analyser would inline a variable into every use, in exponential time."""
+        if dtype_of(expr).startswith("bool"):
+            # Masks cannot be stored. The call is an identity, which keeps the analyser from failing on their lanes.
+            name = tirx.Var("holds", expr.ty)
+            self.statements.append(tirx.Bind(name, tirx.call_intrin(expr.ty, "tirx.tvm_thread_invariant", expr)))
+            return name
+        slot = tirx.decl_buffer((1,), dtype_of(expr), "t", scope="local", data_alignment=8)
+        self.statements += [tirx.AllocBuffer(slot), tirx.BufferStore(slot, expr, [0])]
+        return tirx.BufferLoad(slot, [0])
+
+    def doubt(self) -> Expr | None:
+        """Whether any lane needed a rare path that was left out."""
+        return any_lane(functools.reduce(tirx.Or, self.doubts)) if self.doubts else None
+
+    def before(self, *statements: Expr) -> Expr:
+        return sequence([*self.statements, *statements])
+
+    def emit(self, formula: Value) -> Expr:
+        def operands(node: Value) -> Sequence[Value]:
+            return () if node.digest in self.known else node.args[::2] if node.op == "rarely" else node.args
+
+        for node in in_order([formula], operands):
+            if node.digest not in self.known:
+                self.known[node.digest] = self._node(node, [self.known[arg.digest] for arg in operands(node)])
+        return self.known[formula.digest]
+
+    def _node(self, node: Value, args: list[Expr]) -> Expr:
+        if node.op == "parameter":
+            return self.bind(splat(self.leaves[node.held], self.lanes))
+        if node.op == "constant":
+            return self.backend.constant(node, self.lanes)
+        if node.op == "fma" and self.backend.baseline:
+            result = self.bind(args[0])
+            self.statements.append(self.backend.software_fma(node.dtype, args, result))
+            return result
+        if node.op != "rarely":
+            return self.bind(self.backend.operation(node, args, self.lanes))
+        condition, usual = args
+        if self.usual_only:
+            self.doubts.append(condition)
+            return usual
+        branch = Scope(self.backend, self.leaves, self.lanes)
+        branch.known = self.known.new_child()
+        result = self.bind(usual)
+        mend = tirx.BufferStore(result.source, tirx.Select(condition, branch.emit(node.args[1]), usual), [0])
+        self.statements.append(tirx.IfThenElse(any_lane(condition), branch.before(mend), None))
+        return result
+
+
+def sequence(statements: Sequence[Expr]) -> Expr:
+    flat = [part for each in statements for part in (each.seq if isinstance(each, tirx.SeqStmt) else [each])]
+    return tirx.SeqStmt(flat) if len(flat) > 1 else flat[0] if flat else tirx.Evaluate(0)

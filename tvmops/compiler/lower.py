@@ -1,0 +1,126 @@
+"""From a scheduled function to a TVM module, by a short pipeline in which no pass simplifies a float."""
+
+from typing import Any
+
+import tvm
+from tvm import s_tir, tirx
+from tvm.backend.cuda.host import export_cuda_host
+from tvm.tirx.build import split_host_device_mods, tir_to_runtime
+
+from ..targets import TARGETS, Target
+from ..te.formula import Expr, replace_vars
+from . import vectors_cpu, vectors_cuda
+from .element import Element
+from .emit import Backend, sequence
+
+_X86 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu"}
+_TVM_TARGETS: dict[str, dict[str, Any]] = {
+    "avx512": {**_X86, "mcpu": "x86-64-v4", "mattr": ["-prefer-256-bit"]},
+    "avx2": {**_X86, "mcpu": "x86-64-v3"},
+    "x86-64": {**_X86, "mcpu": "x86-64"},
+    "aarch64": {"kind": "llvm", "mtriple": "aarch64-linux-gnu", "mattr": ["+neon"]},
+    "cuda": {"kind": "cuda", "arch": "sm_80", "host": "cuda_host"},
+}
+
+
+def tvm_target(target: Target) -> Any:
+    return tvm.target.Target(_TVM_TARGETS[target.name])
+
+
+def _lower_statement(statement: Expr, backend: Backend) -> Expr:
+    if isinstance(statement, tirx.SeqStmt):
+        return sequence([_lower_statement(part, backend) for part in statement.seq])
+    if isinstance(statement, s_tir.SBlockRealize):
+        if isinstance(statement.block.body, tirx.BufferStore):
+            return Element(statement, backend).scalar()
+        if statement.block.alloc_buffers or statement.block.iter_vars:
+            raise NotImplementedError("a schedule may not add buffers or nest blocks")
+        return _lower_statement(statement.block.body, backend)
+    loop, kind = statement, statement.kind
+    if kind == tirx.ForKind.PARALLEL:
+        raise NotImplementedError("a schedule may not use parallel(): the runtime splits arrays over threads itself")
+    if kind == tirx.ForKind.VECTORIZED:
+        vectors, kind = vectors_cuda if backend.on_gpu else vectors_cpu, tirx.ForKind.SERIAL
+        if (
+            isinstance(loop.body, s_tir.SBlockRealize)
+            and isinstance(loop.extent, tirx.IntImm)
+            and loop.extent.value > 1
+        ):
+            element = Element(loop.body, backend)
+            if vectors.can_vectorise(element, loop.loop_var):
+                return vectors.lower(element, loop.loop_var, loop.extent.value)
+    body = _lower_statement(loop.body, backend)
+    return tirx.For(loop.loop_var, loop.min, loop.extent, kind, body, loop.thread_binding, loop.annotations)
+
+
+def _in_default_float_mode(body: Expr, machine: str | None) -> Expr:
+    """Round to nearest and keep subnormals, whatever another library has set on this thread."""
+    if machine == "aarch64":
+        saved = tirx.Var("saved", "uint64")
+        read = [tirx.Bind(saved, tirx.call_llvm_intrin("uint64", "llvm.aarch64.get.fpcr"))]
+        default = tirx.const(0, "uint64")
+
+        def write(mode: Expr) -> Expr:
+            return tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.aarch64.set.fpcr", mode))
+
+        unusual = tirx.NE(saved, default)
+    else:
+        saved, slot = tirx.Var("saved", "uint32"), tirx.decl_buffer((1,), "uint32", "mode", scope="local")
+        store = tirx.call_llvm_intrin("void", "llvm.x86.sse.stmxcsr", tirx.address_of(slot))
+        read = [tirx.AllocBuffer(slot), tirx.Evaluate(store), tirx.Bind(saved, tirx.BufferLoad(slot, [0]))]
+        default = tirx.const(0x1F80, "uint32")
+
+        def write(mode: Expr) -> Expr:
+            load = tirx.call_llvm_intrin("void", "llvm.x86.sse.ldmxcsr", tirx.address_of(slot))
+            return tirx.SeqStmt([tirx.BufferStore(slot, mode, [0]), tirx.Evaluate(load)])
+
+        unusual = tirx.NE(saved & tirx.const(0xFFC0, "uint32"), default)  # the low bits are only status flags
+    enter, leave = (tirx.IfThenElse(unusual, write(mode), None) for mode in (default, saved))
+    return sequence([*read, enter, body, leave])
+
+
+def _lower_function(function: Any, symbol: str, backend: Backend) -> Any:
+    # TVM assumes 64-byte alignment unless told otherwise, and does not check it.
+    arrays = [param for param in function.params if isinstance(param.ty, tirx.BufferType)]
+    loose = [(array, tirx.decl_buffer(array.shape, array.dtype, array.name, data_alignment=1)) for array in arrays]
+    function = replace_vars(function, loose)
+    body = _lower_statement(function.body, backend)
+    if not backend.on_gpu:
+        body = _in_default_float_mode(body, backend.target.machine)
+    return tirx.PrimFunc(function.params, body).with_attr("global_symbol", symbol)
+
+
+# TVM promises the code generator that arrays never overlap, but the output may be an input.
+_allow_overlap = tirx.transform.Apply(lambda function: function.with_attr("tirx.noalias", False))
+
+
+def build_module(functions: dict[str, Any], target: Target) -> Any:
+    """One TVM module that exports each scheduled function under its symbol."""
+    backend, bound = Backend(target), tvm_target(target)
+    host = bound.host or bound
+    lowered = {symbol: _lower_function(function, symbol, backend) for symbol, function in functions.items()}
+    passes = tirx.transform
+    module = tvm.transform.Sequential([
+        passes.BindTarget(bound.with_host(host)),
+        s_tir.transform.UnifyThreadBinding(),
+        s_tir.transform.LowerOpaqueBlock(),
+        passes.FlattenBuffer(),
+        passes.UnrollLoop(),
+        passes.ConvertSSA(),
+        *([passes.SplitHostDevice()] if backend.on_gpu else []),
+        _allow_overlap,
+        passes.MakePackedAPI(),
+    ])(tvm.IRModule(lowered))  # fmt: skip
+    host_module, device_modules = split_host_device_mods(module)
+    host_module = passes.LowerIntrin()(passes.LowerTVMBuiltin()(host_module))
+    for name, function in backend.functions.values():
+        host_module[name] = function.with_attr("target", bound)
+    device_modules = {device: passes.LowerIntrin()(part) for device, part in device_modules.items()}
+    return tir_to_runtime(host_module, device_modules, host)
+
+
+def cuda_source(functions: dict[str, Any]) -> str:
+    """One translation unit with the kernels and the host functions that launch them."""
+    return "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n" + export_cuda_host(
+        build_module(functions, TARGETS["cuda"])
+    )

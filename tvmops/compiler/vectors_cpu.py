@@ -1,0 +1,108 @@
+"""Lowers a vectorised loop for a CPU. TVM's own pass gives up where the length is symbolic."""
+
+import math
+
+import tvm
+from tvm import tirx
+
+from ..scalar.formats import width
+from ..te.formula import Expr, dtype_of, nodes_of, replace_vars, split_guard
+from .element import Element, depends_on, lane_step, serial_loop, with_fallback
+from .emit import Scope, any_lane, llvm, sequence, splat, vector_type
+
+
+def can_vectorise(element: Element, lane: Expr) -> bool:
+    """Lanes must be neighbours in the last axis, and each load contiguous or the same for all of them."""
+    *outer, last = element.position
+    if any(depends_on(index, lane) for index in outer) or lane_step(last, lane)[0] != 1:
+        return False
+    return all(
+        element.follows_output(split_guard(leaf)[1]) or not depends_on(leaf, element.axes[-1])
+        for leaf in element.leaves
+        if nodes_of(leaf, tvm.ir.TensorLoad)
+    )
+
+
+class _Vector:
+    """So many lanes of the loop, from the one numbered `first`."""
+
+    def __init__(self, element: Element, lane: Expr, first: Expr, lanes: int) -> None:
+        self.element, self.lane, self.first, self.lanes = element, lane, first, lanes
+        self.start = [replace_vars(index, [(lane, first)]) for index in element.position]
+        self.indices = [*self.start[:-1], tirx.Ramp(self.start[-1], tirx.const(1, dtype_of(self.start[-1])), lanes)]
+
+    def across(self, expr: Expr) -> Expr:
+        """Index arithmetic for every lane."""
+        if not depends_on(expr, self.lane):
+            return splat(expr, self.lanes)
+        if isinstance(expr, tirx.Var):
+            return tirx.Ramp(self.first, tirx.const(1, dtype_of(expr)), self.lanes)
+        if isinstance(expr, tirx.Cast):
+            return tirx.Cast(vector_type(dtype_of(expr), self.lanes), self.across(expr.value))
+        if isinstance(expr, tirx.Not):
+            return tirx.Not(self.across(expr.a))
+        if not hasattr(expr, "b"):
+            raise NotImplementedError(f"{type(expr).__name__} is not supported in index arithmetic")
+        if isinstance(expr, tirx.LT | tirx.LE | tirx.GT | tirx.GE) and (mask := self._threshold(expr)) is not None:
+            return mask
+        return type(expr)(self.across(expr.a), self.across(expr.b))
+
+    def _threshold(self, comparison: Expr) -> Expr | None:
+        """A comparison that flips once along the lanes, in integers as narrow as the elements, not 64 bits wide."""
+        step, start = lane_step(comparison.a - comparison.b, self.lane)
+        if step not in (1, -1):
+            return None
+        rising = step == 1
+        crossing = (-start if rising else start) - self.first
+        narrow = f"int{min(max(width(str(self.element.output.dtype)), 8 if self.lanes < 128 else 16), 32)}"
+        clamped = splat(tirx.Cast(narrow, tirx.max(tirx.min(crossing, self.lanes), -1)), self.lanes)
+        numbers = tirx.Ramp(tirx.const(0, narrow), tirx.const(1, narrow), self.lanes)
+        return type(comparison)(*((numbers, clamped) if rising else (clamped, numbers)))
+
+    def leaf(self, leaf: Expr, inside: Expr | None) -> Expr:
+        """A leaf's value in every lane. `inside` marks the lanes that exist, if not all do."""
+        guard, load = split_guard(leaf)
+        if not self.element.follows_output(load):
+            return self.across(replace_vars(leaf, self.element.bound))
+        dtype = vector_type(dtype_of(load), self.lanes)
+        if inside is None:
+            values = tirx.BufferLoad(load.source, self.indices)
+        else:  # lanes past the end copy the first, so that they never ask for a rare path of their own
+            first = tirx.BufferLoad(load.source, self.start)
+            values = tirx.call_llvm_intrin(
+                dtype, "llvm.masked.load", tirx.address_of(first), inside, splat(first, self.lanes)
+            )
+        if guard is None:
+            return values
+        kept, zeros = self.across(replace_vars(guard, self.element.bound)), splat(leaf.args[2], self.lanes)
+        return tirx.call_intrin(dtype, "prim.if_then_else", any_lane(kept), tirx.Select(kept, values, zeros), zeros)
+
+    def holds_at(self, offset: int) -> Expr:
+        return replace_vars(self.element.predicate, [(self.lane, self.first + offset)])
+
+    def scope(self, inside: Expr | None) -> Scope:
+        leaves = [self.leaf(leaf, inside) for leaf in self.element.leaves]
+        return Scope(self.element.backend, leaves, self.lanes, usual_only=inside is None)
+
+
+def lower(element: Element, lane: Expr, lanes: int) -> Expr:
+    zero, backend = tirx.const(0, dtype_of(lane)), element.backend
+    part = tirx.Var("part", lane.ty)
+    register_lanes = math.gcd(lanes, backend.target.vector_bytes // element.working_bytes)
+    if register_lanes == 1:
+        fallback = serial_loop(lane, zero + lanes, element.scalar())
+    else:
+        narrow = _Vector(element, lane, part * register_lanes, register_lanes)
+        inside = narrow.across(element.predicate)
+        scope = narrow.scope(inside)
+        address = tirx.address_of(tirx.BufferLoad(element.output, narrow.start))
+        store = tirx.call_llvm_intrin("void", "llvm.masked.store", scope.emit(element.formula), address, inside)
+        body = tirx.IfThenElse(narrow.holds_at(0), scope.before(tirx.Evaluate(store)), None)
+        fallback = serial_loop(part, zero + lanes // register_lanes, body)
+
+    wide = _Vector(element, lane, zero, lanes)
+    scope = wide.scope(None)
+    store = tirx.BufferStore(element.output, scope.emit(element.formula), wide.indices)
+    doubt = scope.doubt()
+    doubt = doubt if doubt is None else llvm("bool", "expect", doubt, tirx.const(False))
+    return with_fallback(wide.holds_at(lanes - 1), sequence(scope.statements), doubt, store, fallback)

@@ -1,0 +1,121 @@
+"""Lowers a vectorised loop for CUDA: 128-bit accesses around scalar lanes, and a scalar path for all the rest."""
+
+import functools
+import math
+import operator
+from collections import ChainMap
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+
+from ..scalar.formats import width
+from ..te.formula import Expr, dtype_of, replace_vars
+from .element import Element, lane_step, serial_loop, with_fallback
+from .emit import Scope, sequence
+
+ACCESS_BITS = 128
+
+
+def _flat_index(element: Element) -> Expr | None:
+    """The element's number in row-major order, if the position is what fusing all the axes gives."""
+    position, shape = element.position, list(element.output.shape)
+    flat = position[-1].a if len(position) > 1 and isinstance(position[-1], tirx.FloorMod) else position[-1]
+    analyzer = tvm.sym.Analyzer()
+    for axis, index in enumerate(position):
+        outer, inner = (functools.reduce(operator.mul, shape[first:], 1) for first in (axis, axis + 1))
+        expected = (flat % outer if axis else flat) // inner
+        if not tvm.ir.prim.expr_deep_equal(index, expected) and not analyzer.can_prove_equal(index, expected):
+            return None
+    return flat
+
+
+def can_vectorise(element: Element, lane: Expr) -> bool:
+    """Lanes must be successive elements of the output."""
+    flat = _flat_index(element)
+    return flat is not None and lane_step(flat, lane)[0] == 1
+
+
+def _unravel(scope: Scope, flat: Expr, shape: list[Expr]) -> list[Expr]:
+    position: list[Expr] = []
+    for extent in reversed(shape[1:]):
+        rest = scope.bind(tirx.Div(flat, extent))  # nothing is negative, so truncation will do
+        position.insert(0, scope.bind(flat - rest * extent))
+        flat = rest
+    return [flat, *position]
+
+
+def _advance(scope: Scope, position: list[Expr], shape: list[Expr]) -> list[Expr]:
+    """One element on, like an odometer: a division for each lane would cost more than the element's memory traffic."""
+    position, carry = list(position), tirx.const(True)
+    for axis in reversed(range(1, len(position))):
+        moved = scope.bind(position[axis] + tirx.Cast(dtype_of(position[axis]), carry))
+        carry = scope.bind(tirx.EQ(moved, shape[axis]))
+        position[axis] = scope.bind(tirx.Select(carry, tirx.const(0, dtype_of(moved)), moved))
+    return [position[0] + tirx.Cast(dtype_of(position[0]), carry), *position[1:]]
+
+
+class _Staged:
+    """One array's elements for all the lanes, in registers."""
+
+    def __init__(self, array: Expr, start: Expr, lanes: int) -> None:
+        self.array, self.start, self.lanes = array, start, lanes
+        self.step = math.gcd(lanes, ACCESS_BITS // width(str(array.dtype)))
+        self.bits = self.step * width(str(array.dtype))
+        self.flat = tirx.decl_buffer([functools.reduce(operator.mul, array.shape)], array.dtype, f"{array.name}_flat")
+        self.registers = tirx.decl_buffer([lanes], array.dtype, f"{array.name}_lanes", scope="local")
+
+    def declare(self) -> Expr:
+        return sequence([tirx.DeclBuffer(self.flat, data=self.array.data), tirx.AllocBuffer(self.registers)])
+
+    def misalignment(self) -> Expr:
+        address = tirx.reinterpret("uint64", tirx.address_of(tirx.BufferLoad(self.flat, [self.start])))
+        return address & tirx.const(self.bits // 8 - 1, "uint64")
+
+    def copy(self, store: bool) -> Expr:
+        dtype = f"uint32x{self.bits // 32}" if self.bits > 32 else f"uint{self.bits}"
+        statements = []
+        for first in range(0, self.lanes, self.step):
+            near, far = (tirx.decl_buffer([1], dtype, name) for name in ("registers", "memory"))
+            statements += [
+                tirx.DeclBuffer(near, data=tirx.address_of(tirx.BufferLoad(self.registers, [first]))),
+                tirx.DeclBuffer(far, data=tirx.address_of(tirx.BufferLoad(self.flat, [self.start + first]))),
+                tirx.BufferStore(far if store else near, tirx.BufferLoad(near if store else far, [0]), [0]),
+            ]
+        return sequence(statements)
+
+
+def lower(element: Element, lane: Expr, lanes: int) -> Expr:
+    zero, shape = tirx.const(0, dtype_of(lane)), list(element.output.shape)
+    start = replace_vars(_flat_index(element), [(lane, zero)])
+    inputs: list[_Staged] = []
+    output = _Staged(element.output, start, lanes)
+
+    def staged(array: Expr) -> _Staged:
+        if not any(array.same_as(known.array) for known in inputs):
+            inputs.append(_Staged(array, start, lanes))
+        return next(known for known in inputs if array.same_as(known.array))
+
+    def from_registers(number: int, load: Expr) -> Expr:
+        return tirx.BufferLoad(staged(load.source).registers, [number]) if element.follows_output(load) else load
+
+    scope = Scope(element.backend, [], lanes=1, usual_only=True)
+    position, results = _unravel(scope, start, shape), []
+    for number in range(lanes):
+        read = (tvm.ir.TensorLoad, functools.partial(from_registers, number))
+        scope.leaves = [element.at(tvm_ffi.structural_map(leaf, read), position) for leaf in element.leaves]
+        scope.known = ChainMap()
+        results.append(tirx.BufferStore(output.registers, scope.emit(element.formula), [number]))
+        position = _advance(scope, position, shape)
+
+    arrays = [*inputs, output]
+    misaligned = functools.reduce(tirx.BitwiseOr, (array.misalignment() for array in arrays))
+    last_exists = replace_vars(element.predicate, [(lane, zero + (lanes - 1))])
+    attempt = with_fallback(
+        whole=tirx.And(last_exists, tirx.EQ(misaligned, tirx.const(0, "uint64"))),
+        usual=sequence([*(array.copy(store=False) for array in inputs), *scope.statements]),
+        doubt=scope.doubt(),
+        store=sequence([*results, output.copy(store=True)]),
+        fallback=serial_loop(lane, zero + lanes, element.scalar()),
+    )
+    return sequence([*(array.declare() for array in arrays), attempt])

@@ -1,0 +1,54 @@
+"""The unscheduled function of a kernel: its tensor expression, sealed so that TVM cannot see into the arithmetic."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tvm import te
+
+from .. import te as operators
+from ..kernels import Kernel, storage_dtype
+from ..ops import Triangle
+from ..scalar.formats import HALVES, width
+from ..scalar.value import parameter, substitute
+from ..te.formula import Expr, Lifter, dtype_of, guarded, is_load, split_guard, wrap
+from ..te.operators import Tensor
+from ..te.stages import body_at
+
+
+def seal(arguments: Sequence[Tensor], stage: Tensor, scalars: Sequence[Expr] = ()) -> Any:
+    """A function of (arguments, output, scalars) that computes one stage as a single formula, on storage types."""
+    stored = {
+        tensor: te.placeholder(tensor.shape, storage_dtype(str(tensor.dtype)), tensor.name) for tensor in arguments
+    }
+
+    def element(*at: Expr) -> Expr:
+        lifter, dtype = Lifter(), str(stage.dtype)
+        formula = lifter.lift(body_at(stage, at))
+        leaves, widened = [], {}
+        for position, leaf in enumerate(lifter.leaves):
+            guard, load = split_guard(leaf)
+            leaves.append(guarded(guard, stored[load.args[0]](*load.args[1:])) if is_load(load) else leaf)
+            value = parameter(position, dtype_of(leaves[-1]))
+            widened[position] = value.view(dtype_of(leaf)).astype("float32") if dtype_of(leaf) in HALVES else value
+        return wrap(substitute(formula, widened).astype(dtype).view(storage_dtype(dtype)), leaves, storage_dtype(dtype))
+
+    return te.create_prim_func([*stored.values(), te.compute(stage.shape, element, "out"), *scalars])
+
+
+@functools.cache
+def workload(kernel: Kernel) -> Any:
+    """Its one block is named "out"."""
+    operator = getattr(operators, kernel.op)
+    if isinstance(kernel.operator, Triangle):
+        *shape, k = (te.var(name, "int64") for name in ("batch", "rows", "columns", "k"))
+        dtype = kernel.storage if kernel.mode == "value" else kernel.dtype
+        x = te.placeholder(shape, dtype, "x")
+        y, scalars = operator(x, k, words=width(kernel.dtype) // width(dtype)), [k]
+    else:
+        x = te.placeholder([te.var("n", "int64")], kernel.dtype, "x")
+        y, scalars = operator(x), []
+    if kernel.mode == "value":
+        return seal([x], y, scalars)
+    heads = [te.placeholder(y.shape, y.dtype, "dy")] if kernel.mode == "vjp" else []
+    return seal([x, *heads], operators.gradient(y, [x], *heads)[0], scalars)

@@ -1,0 +1,24 @@
+"""For people who write tensor expressions: the operators, their gradients, and a compiler that keeps IEEE results."""
+
+from typing import Any
+
+from ..ops import OPERATORS, Elementwise
+from .gradient import gradient
+from .operators import elementwise, triangle
+
+_FUNCTIONS = {name: elementwise(op) if isinstance(op, Elementwise) else triangle(op) for name, op in OPERATORS.items()}
+__all__ = ["gradient", *_FUNCTIONS]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "compile":  # on first use, because the compiler itself builds on this package
+        from ..compiler.program import compile
+
+        return compile
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _FUNCTIONS[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "compile"]

@@ -1,0 +1,175 @@
+"""Carries formulas through TVM as opaque calls, since its simplifier treats floats as real numbers.
+
+`wrap` turns a formula into a call of one registered operator, whose arguments are the formula's key and its leaves.
+`Lifter` goes the other way, for any tensor expression. Halves are float32 inside a formula.
+"""
+
+import hashlib
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import tvm
+import tvm_ffi
+from tvm import tirx
+
+from ..ops import OPERATORS, Elementwise
+from ..scalar.formats import FORMATS, HALVES, compute_dtype, width
+from ..scalar.value import Value, coarsen, constant, expand, in_order, is_nan, parameter, select, substitute
+
+Expr: TypeAlias = Any  # TVM's Python classes carry no types that a checker could use
+
+FORMULA_OP = "tvmops.formula"
+tvm.ir.register_op_attr(FORMULA_OP, "TCallEffectKind", tirx.CallEffectKind.Pure.value)
+tvm.ir.register_op_attr(FORMULA_OP, "TVectorizable", True)
+tvm.ir.register_op_attr(FORMULA_OP, "TScriptPrinterName", "formula")
+
+_FORMULAS: dict[str, Value] = {}
+
+
+def dtype_of(expr: Expr) -> str:
+    return str(expr.ty.dtype)
+
+
+def calls(expr: Expr, name: str) -> bool:
+    return isinstance(expr, tvm.ir.Call) and getattr(expr.op, "name", None) == name
+
+
+def nodes_of(root: Any, kind: Any) -> list[Any]:
+    found: list[Any] = []
+    tvm_ffi.structural_walk(root, (kind, found.append))
+    return found
+
+
+def replace_vars(root: Any, pairs: Sequence[tuple[Expr, Expr]]) -> Any:
+    return tvm_ffi.structural_map(root, (tirx.Var, lambda var: next((b for a, b in pairs if a.same_as(var)), var)))
+
+
+def wrap(formula: Value, leaves: Sequence[Expr], dtype: str) -> Expr:
+    """A call that computes `formula`, whose parameters are positions in `leaves`."""
+    nodes = in_order([formula])
+    used = sorted((node for node in nodes if node.op == "parameter"), key=lambda node: node.held)
+    renumbered = substitute(formula, {node.held: parameter(i, node.dtype) for i, node in enumerate(used)})
+    # The key covers the coefficients too, so whatever is keyed by the expression notices a new fit.
+    content = hashlib.sha256((renumbered.digest + expand(renumbered).digest).encode()).hexdigest()[:24]
+    key = " ".join([*dict.fromkeys(repr(node.held) for node in nodes if node.op == "primitive"), content])
+    _FORMULAS[key] = renumbered
+    return tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[node.held] for node in used))
+
+
+def unwrap(call: Expr) -> tuple[Value, list[Expr]]:
+    key, *leaves = call.args
+    return _FORMULAS[key.value], leaves
+
+
+def working_bytes(formula: Value) -> int:
+    """The size of the widest type that it computes in, which decides how many lanes fill a register."""
+    return max(width(node.dtype) for node in in_order([formula])) // 8
+
+
+def guarded(guard: Expr | None, load: Expr) -> Expr:
+    """A load that happens only where the guard holds, and is zero elsewhere."""
+    if guard is None:
+        return load
+    return tirx.call_intrin(load.ty, "prim.if_then_else", guard, load, tirx.const(0, dtype_of(load)))
+
+
+def split_guard(leaf: Expr) -> tuple[Expr | None, Expr]:
+    return (leaf.args[0], leaf.args[1]) if calls(leaf, "prim.if_then_else") else (None, leaf)
+
+
+def is_load(expr: Expr) -> bool:
+    return calls(expr, "te.tensor_load")
+
+
+def _is_index(expr: Expr) -> bool:
+    """Whether it is integer arithmetic on indices and sizes, which TVM may simplify as it likes."""
+    sources = nodes_of(expr, (tvm.ir.Call, tirx.Cast, tirx.FloatImm, tirx.Var))
+    return not any(is_load(node) or calls(node, FORMULA_OP) or dtype_of(node) in FORMATS for node in sources)
+
+
+def _unless_nan(choice: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda a, b: select(choice(a, b) | is_nan(a) if a.dtype in FORMATS else choice(a, b), a, b)
+
+
+_BINARY: dict[type, Callable[[Value, Value], Value]] = {
+    tirx.Add: operator.add,
+    tirx.Sub: operator.sub,
+    tirx.Mul: operator.mul,
+    tirx.Div: operator.truediv,
+    tirx.Min: _unless_nan(operator.lt),
+    tirx.Max: _unless_nan(operator.gt),
+    tirx.LT: operator.lt,
+    tirx.LE: operator.le,
+    tirx.GT: operator.gt,
+    tirx.GE: operator.ge,
+    tirx.EQ: Value.equals,
+    tirx.NE: lambda a, b: ~a.equals(b),
+    tirx.And: operator.and_,
+    tirx.Or: operator.or_,
+}
+_UNARY: dict[str, Callable[[Value], Value]] = {
+    "tirx.fabs": abs,
+    "tirx.isnan": is_nan,
+    **{f"tirx.{name}": op.primitive for name, op in OPERATORS.items() if isinstance(op, Elementwise)},
+}
+
+
+def apply(function: Callable[[Value], Value], x: Value, dtype: str) -> Value:
+    """A function of a value that its user sees as `dtype`."""
+    result = function(parameter(0, x.dtype))
+    return substitute(coarsen(result) if dtype in HALVES else result, {0: x})
+
+
+class Lifter:
+    """Reads expressions as formulas over shared leaves: loads, guarded loads, scalars and index arithmetic."""
+
+    def __init__(self) -> None:
+        self.leaves: list[Expr] = []
+        self._tensors: dict[Any, Any] = {}  # TVM makes a new handle each time it names a stage's output
+
+    def leaf(self, expr: Expr) -> Value:
+        known = (i for i, leaf in enumerate(self.leaves) if tvm.ir.prim.expr_deep_equal(leaf, expr))
+        position = next(known, len(self.leaves))
+        if position == len(self.leaves):
+            self.leaves.append(expr)
+        return parameter(position, compute_dtype(dtype_of(expr)))
+
+    def lift(self, expr: Expr, guard: Expr | None = None) -> Value:
+        """`guard` is the index condition under which `expr` is reached; without it a load may be out of bounds."""
+        dtype = dtype_of(expr)
+        if isinstance(expr, tirx.FloatImm | tirx.IntImm):
+            return constant(expr.value, compute_dtype(dtype))
+        if is_load(expr):
+            if not all(map(_is_index, expr.args[1:])):
+                raise NotImplementedError("an index that is read from a tensor is not supported")
+            tensor, *indices = expr.args
+            return self.leaf(guarded(guard, self._tensors.setdefault(tensor, tensor)(*indices)))
+        if isinstance(expr, tirx.Var) or _is_index(expr):
+            return self.leaf(expr)
+        if calls(expr, FORMULA_OP):
+            formula, leaves = unwrap(expr)
+            return substitute(formula, {i: self.lift(leaf, guard) for i, leaf in enumerate(leaves)})
+        if calls(expr, "prim.if_then_else"):
+            return self._branch(*expr.args, guard=guard)
+        if isinstance(expr, tirx.Select):
+            return select(*(self.lift(part, guard) for part in (expr.condition, expr.true_value, expr.false_value)))
+        if isinstance(expr, tirx.Cast):
+            return self.lift(expr.value, guard).astype(dtype).astype(compute_dtype(dtype))
+        if isinstance(expr, tirx.Not):
+            return ~self.lift(expr.a, guard)
+        if type(expr) in _BINARY:
+            return _BINARY[type(expr)](self.lift(expr.a, guard), self.lift(expr.b, guard))
+        name = getattr(getattr(expr, "op", None), "name", type(expr).__name__)
+        if name in _UNARY:
+            return apply(_UNARY[name], self.lift(expr.args[0], guard), dtype)
+        raise NotImplementedError(f"{name} is not supported in a tensor expression")
+
+    def _branch(self, condition: Expr, chosen: Expr, otherwise: Expr, guard: Expr | None) -> Value:
+        if not _is_index(condition):
+            return select(self.lift(condition, guard), self.lift(chosen, guard), self.lift(otherwise, guard))
+        taken, passed = (case if guard is None else tirx.And(guard, case) for case in (condition, tirx.Not(condition)))
+        first, second = self.lift(chosen, taken), self.lift(otherwise, passed)
+        if is_load(chosen) and second.digest == second.like(0).digest:
+            return first  # a guarded load is zero already
+        return select(self.lift(condition), first, second)
