@@ -46,7 +46,8 @@ class NumPyLike(Library):
         return "float64"
 
     def product_type(self, dtype: str, x: Any, dy: Any) -> str:
-        return dtype_name(np.promote_types(dtype_named(dtype), dy.dtype))
+        # np.promote_types has no answer for bfloat16 with float16 or int32 before ml_dtypes 0.7.
+        return dtype_name(np.multiply.resolve_dtypes((dtype_named(dtype), dy.dtype, None))[-1])
 
 
 class NumPy(NumPyLike):

@@ -24,7 +24,7 @@ def _dtype_name(dtype: torch.dtype) -> str:
 
 def _check_plain(tensor: torch.Tensor) -> None:
     """PyTorch does not see a kernel run, so whatever it would have to record or reinterpret is refused."""
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor) or torch._C._is_tracing():
+    if torch._C._are_functorch_transforms_active() or torch._C._is_tracing():
         raise TypeError("tvmops operators cannot run under torch.func transforms or torch.jit.trace")
     if tensor.requires_grad:
         raise TypeError(

@@ -1,0 +1,83 @@
+"""Real launches through PyTorch and CuPy. Every test here needs an NVIDIA GPU."""
+
+import pytest
+import runtime_helpers as helpers
+from runtime_helpers import VIEWS, assert_same_bits, from_torch, sample, to_torch
+
+import tvmops
+from tvmops.runtime.report import gpu_names
+
+pytestmark = pytest.mark.skipif(not gpu_names(), reason="needs an NVIDIA GPU and its driver")
+
+
+@pytest.fixture
+def torch():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA build of PyTorch")
+    return torch
+
+
+@pytest.fixture
+def cupy():
+    return pytest.importorskip("cupy")
+
+
+@pytest.fixture(params=["torch", "cupy"])
+def conversions(request):
+    library = request.getfixturevalue(request.param)
+    if request.param == "cupy":
+        return library.asarray, library.asnumpy
+    return lambda array: to_torch(array).cuda(), from_torch
+
+
+@pytest.mark.parametrize("view", VIEWS)
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_views_give_the_cpus_bits(view, dtype, conversions):
+    helpers.check_device_views(VIEWS[view], dtype, *conversions)
+
+
+def test_bfloat16(torch):
+    helpers.check_device_views(VIEWS["offset"], helpers.BFLOAT16, lambda array: to_torch(array).cuda(), from_torch)
+
+
+def test_overlaps(conversions):
+    helpers.check_device_overlaps(*conversions)
+
+
+def test_triangle_types(conversions):
+    helpers.check_device_triangle_types(*conversions)
+
+
+# Capture fails on any synchronisation, and records only what is launched on the current stream.
+def test_torch_launches_on_the_current_stream_without_synchronising(torch):
+    x, graph, later = torch.ones(1000, device="cuda"), torch.cuda.CUDAGraph(), sample(1000)
+    tvmops.j0(x)
+    with torch.cuda.graph(graph):
+        result = tvmops.j0(x)
+    x.copy_(to_torch(later))
+    graph.replay()
+    assert_same_bits(from_torch(result), tvmops.j0(later))
+
+
+def test_cupy_launches_on_the_current_stream_without_synchronising(cupy):
+    later = sample(1000)
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.ones(1000, "float32")
+        out = tvmops.j0(x)
+        stream.begin_capture()
+        tvmops.j0(x, out=out)
+        graph = stream.end_capture()
+        x.set(later)
+        graph.launch(stream)
+        stream.synchronize()
+        assert_same_bits(out.get(), tvmops.j0(later))
+
+
+def test_a_tensor_on_a_gpu_that_is_not_current(torch):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    x = sample(1000)
+    result = tvmops.j0(to_torch(x).to("cuda:1"))
+    assert (result.device.index, torch.cuda.current_device()) == (1, 0)
+    assert_same_bits(from_torch(result), tvmops.j0(x))
