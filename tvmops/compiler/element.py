@@ -6,7 +6,7 @@ import tvm
 from tvm import tirx
 
 from ..te.formula import FORMULA_OP, Expr, calls, nodes_of, replace_vars, unwrap, working_bytes
-from .emit import Backend, Scope, sequence
+from .emit import Backend, Scope, allocate, sequence
 
 
 def depends_on(expr: Expr, var: Expr) -> bool:
@@ -64,7 +64,7 @@ def with_fallback(whole: Expr, usual: Expr, doubt: Expr | None, store: Expr, fal
     pending = tirx.decl_buffer((1,), "int32", "pending", scope="local")
     finish = sequence([store, tirx.BufferStore(pending, tirx.const(0, "int32"), [0])])
     return tirx.SeqStmt([
-        tirx.AllocBuffer(pending),
+        allocate(pending),
         tirx.BufferStore(pending, tirx.const(1, "int32"), [0]),
         tirx.IfThenElse(whole, sequence([usual, tirx.IfThenElse(tirx.Not(doubt), finish, None)]), None),
         tirx.IfThenElse(tirx.BufferLoad(pending, [0]) > 0, fallback, None),

@@ -60,6 +60,11 @@ def any_lane(condition: Expr) -> Expr:
     return llvm("bool", "vector.reduce.or", condition) if lanes_of(condition) > 1 else condition
 
 
+def allocate(buffer: Expr) -> Expr:
+    """On the stack, whence the compiler takes it into registers. TVM would call its heap allocator each time."""
+    return tirx.AllocBuffer(buffer, annotations={"disable_lower_builtin": True})
+
+
 def _view(dtype: str, expr: Expr) -> Expr:
     return expr if dtype_of(expr) == dtype else tirx.call_intrin(dtype, "tirx.reinterpret", expr)
 
@@ -165,7 +170,7 @@ class Scope:
             self.statements.append(tirx.Bind(name, tirx.call_intrin(expr.ty, "tirx.tvm_thread_invariant", expr)))
             return name
         slot = tirx.decl_buffer((1,), dtype_of(expr), "t", scope="local", data_alignment=8)
-        self.statements += [tirx.AllocBuffer(slot), tirx.BufferStore(slot, expr, [0])]
+        self.statements += [allocate(slot), tirx.BufferStore(slot, expr, [0])]
         return tirx.BufferLoad(slot, [0])
 
     def doubt(self) -> Expr | None:

@@ -11,7 +11,7 @@ from ..targets import TARGETS, Target
 from ..te.formula import Expr, replace_vars
 from . import vectors_cpu, vectors_cuda
 from .element import Element
-from .emit import Backend, sequence
+from .emit import Backend, allocate, sequence
 
 _X86 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu"}
 _TVM_TARGETS: dict[str, dict[str, Any]] = {
@@ -67,7 +67,7 @@ def _in_default_float_mode(body: Expr, machine: str | None) -> Expr:
     else:
         saved, slot = tirx.Var("saved", "uint32"), tirx.decl_buffer((1,), "uint32", "mode", scope="local")
         store = tirx.call_llvm_intrin("void", "llvm.x86.sse.stmxcsr", tirx.address_of(slot))
-        read = [tirx.AllocBuffer(slot), tirx.Evaluate(store), tirx.Bind(saved, tirx.BufferLoad(slot, [0]))]
+        read = [allocate(slot), tirx.Evaluate(store), tirx.Bind(saved, tirx.BufferLoad(slot, [0]))]
         default = tirx.const(0x1F80, "uint32")
 
         def write(mode: Expr) -> Expr:

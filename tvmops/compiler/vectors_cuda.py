@@ -12,7 +12,7 @@ from tvm import tirx
 from ..scalar.formats import width
 from ..te.formula import Expr, dtype_of, replace_vars
 from .element import Element, lane_step, serial_loop, with_fallback
-from .emit import Scope, sequence
+from .emit import Scope, allocate, sequence
 
 ACCESS_BITS = 128
 
@@ -66,7 +66,7 @@ class _Staged:
         self.registers = tirx.decl_buffer([lanes], array.dtype, f"{array.name}_lanes", scope="local")
 
     def declare(self) -> Expr:
-        return sequence([tirx.DeclBuffer(self.flat, data=self.array.data), tirx.AllocBuffer(self.registers)])
+        return sequence([tirx.DeclBuffer(self.flat, data=self.array.data), allocate(self.registers)])
 
     def misalignment(self) -> Expr:
         address = tirx.reinterpret("uint64", tirx.address_of(tirx.BufferLoad(self.flat, [self.start])))
