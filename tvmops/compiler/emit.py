@@ -62,7 +62,7 @@ def any_lane(condition: Expr) -> Expr:
 
 def allocate(buffer: Expr) -> Expr:
     """On the stack, whence the compiler takes it into registers. TVM would call its heap allocator each time."""
-    return tirx.AllocBuffer(buffer, annotations={"disable_lower_builtin": True})
+    return tirx.AllocBuffer(buffer, annotations={"disable_lower_builtin": tirx.const(True)})
 
 
 def _view(dtype: str, expr: Expr) -> Expr:
