@@ -1,0 +1,33 @@
+"""Compiles the modules into the wheel, or into the checkout for an editable install."""
+
+import os
+import shlex
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class CompileModules(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        # The modules use tvm-ffi's C interface and not Python's, so one wheel serves every Python.
+        build_data["tag"] = f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
+        build_data["pure_python"] = False
+        if version == "editable":
+            self._compile()
+            return
+        # An empty folder, so that nothing left in the checkout by an earlier build can reach the wheel.
+        self._scratch = tempfile.TemporaryDirectory(prefix="tvmops-")
+        modules = Path(self._scratch.name)
+        self._compile("--output", str(modules))
+        for path in modules.iterdir():
+            if path.suffix != ".lock":
+                build_data["force_include"][str(path)] = f"tvmops/_modules/{path.name}"
+
+    def _compile(self, *options: str) -> None:
+        chosen = shlex.split(os.environ.get("TVMOPS_BUILD_OPTIONS", ""))
+        subprocess.run([sys.executable, "-m", "tvmops.compiler", *chosen, *options], cwd=self.root, check=True)

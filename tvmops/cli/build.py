@@ -1,0 +1,111 @@
+"""Compile modules: by default for this CPU, and for CUDA if nvcc is found.
+
+They are written to TVMOPS_HOME/modules, where they come before those in the package. Only what changed is compiled,
+and a build of some kernels adds to the module that is there. It needs the extra tvmops[compiler].
+"""
+
+import argparse
+import importlib.util
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..kernels import catalogue
+from ..manifest import home, user_modules
+from ..runtime.errors import TvmopsError
+from ..runtime.host import this_host
+from ..runtime.modules import why_cannot_run
+from ..targets import CUDA_ARCHITECTURES, TARGETS, Target
+from ._options import list_of, names_from
+from ._output import print_json, table
+
+_COMPILER_MODULES = ("tvm", "filelock", "flint")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(target=None)
+    parser.add_argument(
+        "--isa", type=names_from(TARGETS), metavar="A,B", help=f"exactly these targets, of {', '.join(TARGETS)}"
+    )
+    parser.add_argument(
+        "--portable", action="store_true", help="every instruction set of this CPU's family, not only the best it runs"
+    )
+    parser.add_argument(
+        "--arch",
+        type=list_of(str),
+        metavar="A,B",
+        help=f"CUDA architectures; by default {','.join(CUDA_ARCHITECTURES)}",
+    )
+    parser.add_argument("--output", type=Path, metavar="FOLDER", help="by default TVMOPS_HOME/modules")
+
+
+def run(args: argparse.Namespace) -> int:
+    if missing := [name for name in _COMPILER_MODULES if importlib.util.find_spec(name) is None]:
+        raise TvmopsError(
+            f"building needs the extra tvmops[compiler] (missing: {', '.join(missing)}): "
+            'run `pip install ".[compiler]"` in a checkout, or add [compiler] to the name of the wheel'
+        )
+    kernels, targets = catalogue(args.ops, args.dtypes), _targets(args)
+    if not kernels:
+        raise TvmopsError("none of these operators has a kernel of these types")
+
+    from ..compiler.build import build
+
+    root = (args.output or user_modules()).absolute()
+    modules: list[dict[str, Any]] = [
+        {
+            "target": built.manifest.target,
+            "architectures": built.manifest.architectures,
+            "kernels": len(built.manifest.kernels),
+            "compiled": built.compiled,
+            "reused": built.reused,
+            "folder": str(built.folder),
+        }
+        for built in build(targets, kernels, root, args.arch or CUDA_ARCHITECTURES)
+    ]
+    references = _install_reference_table(root)
+    if args.json:
+        print_json({"modules": modules, "references": str(references)})
+    else:
+        rows = [[" ".join([target, *gpus]), *rest] for target, gpus, *rest in map(dict.values, modules)]
+        print(table(rows, ["module", "kernels", "files compiled", "files reused", "folder"]))
+    return 0
+
+
+def _targets(args: argparse.Namespace) -> list[Target]:
+    from ..compiler.toolchain import find_nvcc
+
+    if args.isa:
+        targets = [TARGETS[name] for name in args.isa]
+        if others := [target.name for target in targets if args.target not in (None, target.device)]:
+            raise TvmopsError(f"--isa {','.join(others)} contradicts --target {args.target}")
+    else:
+        targets = [] if args.target == "cuda" else _cpu_targets(args.portable)
+        if args.target == "cuda" or (args.target is None and (args.arch or find_nvcc())):
+            targets.append(TARGETS["cuda"])
+        elif args.target is None:
+            print("tvmops build: nvcc was not found, so this build is CPU only", file=sys.stderr)
+    if args.arch and TARGETS["cuda"] not in targets:
+        raise TvmopsError("--arch is for CUDA, which this build leaves out")
+    return targets
+
+
+def _cpu_targets(portable: bool) -> list[Target]:
+    host = this_host()
+    family = [target for target in TARGETS.values() if target.machine == host.machine]
+    if not family:
+        raise TvmopsError(f"there is no CPU target for {host.machine}")
+    if portable:
+        return family
+    runnable = [target for target in family if not why_cannot_run(target, host)]
+    # The runtime looks at no other module while TVMOPS_ISA is set.
+    return [target for target in runnable if target.name == host.forced_target] or runnable[:1]
+
+
+def _install_reference_table(folder: Path) -> Path:
+    """It is made in the object cache, so that builds into different folders compute it once."""
+    from ..accuracy.table import write_reference_table
+
+    cached = write_reference_table(home() / "objects")
+    return shutil.copyfile(cached, folder / cached.name)
