@@ -1,6 +1,7 @@
 """Elementwise operators on NumPy arrays, as users bring them."""
 
 import tracemalloc
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from runtime_helpers import BFLOAT16, FLOAT_TYPES, VIEWS, assert_same_bits, by_k
 
 import tvmops
 from tvmops import grad, j0, vjp
-from tvmops.runtime import cpu
+from tvmops.runtime import cpu, threads
 
 
 def unaligned(a):
@@ -44,9 +45,11 @@ LAYOUTS = {**WRITABLE, "read-only": read_only, "broadcast": lambda a: np.broadca
 def _any_size(request, monkeypatch):
     """Small arrays take the paths of large ones: many pieces on several threads."""
     if request.param == "in blocks":
-        for name, size in [("BYTES_PER_THREAD", 32), ("_PIECE_BYTES", 300), ("_STAGED_BYTES", 100)]:
+        for name, size in [("ONE_THREAD_BYTES", 0), ("_PIECE_BYTES", 300), ("_STAGED_BYTES", 100)]:
             monkeypatch.setattr(cpu, name, size)
-        monkeypatch.setattr("tvmops.runtime.functions._ONE_THREAD_BYTES", 0)
+        monkeypatch.setattr("tvmops.runtime.functions.ONE_THREAD_BYTES", 0)
+        monkeypatch.setattr(cpu, "_paces", defaultdict(threads.Pace))
+        monkeypatch.setattr(threads, "_SECONDS_PER_THREAD", 1e-15)
         monkeypatch.setenv("TVMOPS_NUM_THREADS", "3")
 
 

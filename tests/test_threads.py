@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -15,7 +16,7 @@ from tvmops.runtime.blocks import Blocks
 LARGE = """
 import numpy as np, tvmops
 tvmops.set_num_threads(3)
-x = np.linspace(0, 30, 1_500_001, dtype="float32")
+x = np.linspace(0, 30, 3_000_001, dtype="float32")
 expected = tvmops.j0(x)
 """
 
@@ -86,8 +87,19 @@ def test_a_large_call_runs_on_several_threads_at_once(monkeypatch):
         meeting.wait()
 
     monkeypatch.setattr(cpu, "load_kernel", lambda _: kernel)
+    monkeypatch.setattr(cpu, "_paces", defaultdict(threads.Pace))
     tvmops.j0(np.zeros(3 << 20, "float32"))
     assert len(seen) == 3
+
+
+def test_slower_work_takes_threads_at_smaller_sizes():
+    tvmops.set_num_threads(4)
+    quick, slow = threads.Pace(), threads.Pace()
+    assert (quick.threads_for(2_000_000), quick.threads_for(10**9)) == (1, 4)
+    slow.record(2_000_000, 1e-3)
+    for seconds in (1e-2, 5e-5, 1e-2):
+        quick.record(2_000_000, seconds)
+    assert (quick.threads_for(2_000_000), slow.threads_for(2_000_000)) == (1, 4)
 
 
 def test_kernels_release_the_gil():

@@ -1,23 +1,34 @@
 """Runs a kernel over NumPy arrays of any layout: where they lie if it can, and otherwise a block at a time."""
 
+import functools
 import math
+import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ..kernels import Kernel
 from .blocks import Blocks
 from .layout import Layout, memory_order
 from .modules import Compiled, load_kernel
 from .task import Task
-from .threads import get_num_threads, share
+from .threads import Pace, share
 
-BYTES_PER_THREAD = 1 << 20  # below this, waking a thread costs the cheapest kernels more than it saves
+ONE_THREAD_BYTES = 1 << 20  # a dense result up to this size goes straight to its kernel
 _PIECE_BYTES = 16 << 20  # between pieces, Ctrl-C is noticed and a slow thread's share passes to the others
 # Three staged arrays on every thread stay under 16 MB, and those of one thread in its L2 cache.
 _STAGED_BYTES = 192 << 10
 _STAGING_THREADS = 12
 _OVERLAP_EFFORT = 1000  # past this, NumPy stops solving for a common element and assumes one
+
+_paces: defaultdict[tuple[Kernel, bool], Pace] = defaultdict(Pace)
+
+
+@functools.cache
+def storage_of(kernel: Kernel) -> np.dtype:
+    return np.dtype(kernel.storage)
 
 
 def layout_of(array: np.ndarray) -> Layout:
@@ -51,24 +62,37 @@ def run(task: Task, inputs: Sequence[np.ndarray], out: np.ndarray) -> None:
         task, axes = task.in_memory_order(out.strides)
         arrays = [array.transpose(axes) for array in arrays]
     compiled, dtype = load_kernel(task.kernel), out.dtype if out.dtype.isnative else out.dtype.newbyteorder()
-    direct = all(_is_ready(array, dtype) for array in arrays)
-    threads = min(out.nbytes // BYTES_PER_THREAD, get_num_threads()) if out.nbytes >= 2 * BYTES_PER_THREAD else 1
-    if direct:
-        piece_bytes = min(math.ceil(out.nbytes / threads), _PIECE_BYTES)
+    if out.nbytes <= _STAGED_BYTES:
+        _run_block(compiled, task, arrays, dtype)
     else:
-        piece_bytes, threads = _STAGED_BYTES, min(threads, _STAGING_THREADS)
-    if out.nbytes <= piece_bytes:
+        _run_pieces(compiled, task, arrays, dtype)
+
+
+def _run_pieces(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], dtype: np.dtype) -> None:
+    size, direct = arrays[-1].size, all(_is_ready(array, dtype) for array in arrays)
+    if direct and size * dtype.itemsize <= ONE_THREAD_BYTES:
         _run_block(compiled, task, arrays, dtype)
         return
-    if direct and task.k is None:
-        task, arrays = task._replace(shape=(out.size,)), [array.ravel() for array in arrays]
-    blocks = Blocks(task.shape, math.ceil(piece_bytes / out.itemsize))
+    pace = _paces[task.kernel, direct]
+    threads = pace.threads_for(size * dtype.itemsize)
+    if direct:
+        limit = min(math.ceil(size / threads), _PIECE_BYTES // dtype.itemsize)
+        if task.k is None:
+            task, arrays = Task(task.kernel, (size,)), [array.ravel() for array in arrays]
+    else:
+        limit, threads = _STAGED_BYTES // dtype.itemsize, min(threads, _STAGING_THREADS)
+    blocks = Blocks(task.shape, limit) if size > limit else None
 
     def run_piece(number: int) -> None:
-        block = blocks[number]
-        _run_block(compiled, task.part(block), [array[block] for array in arrays], dtype)
+        part, views = task, arrays
+        if blocks is not None:
+            block = blocks[number]
+            part, views = task.part(block), [array[block] for array in arrays]
+        start = time.perf_counter()
+        _run_block(compiled, part, views, dtype)
+        pace.record(views[-1].nbytes, time.perf_counter() - start)
 
-    share(run_piece, len(blocks), threads)
+    share(run_piece, 1 if blocks is None else len(blocks), threads)
 
 
 def _safe_from(out: np.ndarray, array: np.ndarray) -> np.ndarray:
@@ -90,7 +114,7 @@ def _run_block(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], dty
     *inputs, out = arrays
     staged = [np.asarray(array, dtype, order="C") for array in inputs]
     result = out if _is_ready(out, dtype) else np.empty(out.shape, dtype)
-    storage, shape = task.kernel.storage, task.argument_shape
+    storage, shape = storage_of(task.kernel), task.argument_shape
     compiled(*[_exported(array.ravel().view(storage).reshape(shape)) for array in (*staged, result)], *task.scalars)
     if result is not out:
         out[...] = result

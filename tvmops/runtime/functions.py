@@ -13,12 +13,10 @@ from ..interop.numpy import dtype_name
 from ..kernels import Kernel
 from ..ops import OPERATORS, Elementwise
 from ..scalar.formats import FLOATS
-from .cpu import BYTES_PER_THREAD
+from .cpu import ONE_THREAD_BYTES, storage_of
 from .dispatch import call
 from .docstrings import describe
 from .modules import Compiled, load_kernel
-
-_ONE_THREAD_BYTES = 2 * BYTES_PER_THREAD
 
 
 class Function:
@@ -42,7 +40,7 @@ class Function:
         kernel = Kernel(self.op, self.mode, dtype_name(dtype))
         if not dtype.isnative or kernel.dtype not in (kernel.operator.dtypes if self.mode == "value" else FLOATS):
             return None
-        compiled, storage = load_kernel(kernel), np.dtype(kernel.storage)
+        compiled, storage = load_kernel(kernel), storage_of(kernel)
         self._ready[dtype] = (
             compiled if storage == dtype else lambda *arrays: compiled(*[a.view(storage) for a in arrays])
         )
@@ -51,16 +49,18 @@ class Function:
 
 class ElementwiseFunction(Function):
     def __call__(self, x: Any, *, out: Any = None) -> Any:
-        # The commonest call has a microsecond to spend, so this is written out flat.
-        if type(x) is ndarray and out is None and x.flags.carray and 0 < x.nbytes < _ONE_THREAD_BYTES and x.ndim:
+        # The commonest calls have a microsecond to spend, so they are written out flat.
+        if type(x) is ndarray and x.flags.carray and 0 < x.nbytes <= ONE_THREAD_BYTES and x.ndim:
             dtype = x.dtype
-            if compiled := self._ready.get(dtype) or self._remember(dtype):
-                y = empty(x.shape, dtype)
+            if (compiled := self._ready.get(dtype) or self._remember(dtype)) and (out is None or _suits(out, x)):
+                y = empty(x.shape, dtype) if out is None else out
                 if x.ndim == 1:
                     compiled(x, y)
                 else:
                     compiled(x.ravel(), y.ravel())
                 return y
+        elif type(x) is float and out is None:
+            return self(np.array([x]))[0]
         return call(self.op, self.mode, (x,), out)
 
 
@@ -68,7 +68,7 @@ class ElementwiseVjp(Function):
     def __call__(self, x: Any, dy: Any, *, out: Any = None) -> Any:
         if type(x) is type(dy) is ndarray and out is None and x.flags.carray and dy.flags.carray:
             dtype, shape = x.dtype, x.shape
-            alike = dy.dtype == dtype and dy.shape == shape and shape and 0 < x.nbytes < _ONE_THREAD_BYTES
+            alike = dy.dtype == dtype and dy.shape == shape and shape and 0 < x.nbytes <= ONE_THREAD_BYTES
             if alike and (compiled := self._ready.get(dtype) or self._remember(dtype)):
                 dx = empty(shape, dtype)
                 compiled(x.ravel(), dy.ravel(), dx.ravel())
@@ -84,6 +84,12 @@ class TriangleFunction(Function):
 class TriangleVjp(Function):
     def __call__(self, a: Any, dy: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
         return call(self.op, self.mode, (a, dy), out, _diagonal(k))
+
+
+def _suits(out: Any, x: ndarray) -> bool:
+    """Whether a kernel can write to `out` as it is. If not, `call` finds a way or says what is wrong."""
+    alike = type(out) is ndarray and out.flags.carray and out.shape == x.shape and out.dtype == x.dtype
+    return alike and (out is x or not np.may_share_memory(x, out))
 
 
 def _diagonal(k: SupportsIndex) -> int:

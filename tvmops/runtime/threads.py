@@ -5,6 +5,7 @@ comes: when all are busy with other callers, when none can be started, and while
 """
 
 import contextlib
+import math
 import operator
 import os
 import sys
@@ -14,6 +15,9 @@ from queue import SimpleQueue
 from typing import SupportsIndex
 
 from .errors import TvmopsError
+
+_SECONDS_PER_THREAD = 60e-6  # waking a thread, passing it the GIL and waiting for it take up to half of this
+_CACHE_SECONDS_PER_BYTE = 0.02e-9
 
 _limit: int | None = None
 
@@ -36,6 +40,22 @@ def get_num_threads() -> int:
     if not setting.isdecimal() or int(setting) < 1:
         raise TvmopsError(f"TVMOPS_NUM_THREADS must be a positive integer, not {setting!r}")
     return int(setting)
+
+
+class Pace:
+    """How fast one kind of work goes. Kernels differ a hundredfold, so no one size says when threads pay."""
+
+    def __init__(self) -> None:
+        self._seconds_per_byte: float | None = None
+
+    def record(self, nbytes: int, seconds: float) -> None:
+        # The best time stands, because a busy machine is no reason for more threads.
+        self._seconds_per_byte = min(seconds / nbytes, self._seconds_per_byte or math.inf)
+
+    def threads_for(self, nbytes: int) -> int:
+        """Work that has not been timed yet is taken to be as quick as a copy within the cache."""
+        worthwhile = int(nbytes * (self._seconds_per_byte or _CACHE_SECONDS_PER_BYTE) / _SECONDS_PER_THREAD)
+        return min(worthwhile, get_num_threads()) if worthwhile > 1 else 1
 
 
 class _Job:
@@ -98,6 +118,10 @@ os.register_at_fork(after_in_child=_forget_parents_threads)
 
 def share(work: Callable[[int], None], pieces: int, threads: int) -> None:
     """Call `work` on each piece's number. Whether this returns or raises, no thread is still at it."""
+    if min(threads, pieces) == 1:
+        for piece in range(pieces):
+            work(piece)
+        return
     job = _Job(work, pieces, min(threads, pieces) - 1)
     try:
         _pool.invite(job)
