@@ -151,6 +151,14 @@ def test_interleaved_out_is_not_taken_for_an_overlap():
     assert extra_bytes(lambda: j0(pairs[:, 0], out=pairs[:, 1])[:0]) < 4_000_000
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("rows", [1, 2])
+def test_broadcast_arrays_are_read_without_a_warning(rows):
+    x, dy = np.broadcast_arrays(sample(3), sample((rows, 3)))
+    assert_same_bits(j0(x), by_kernel("j0", "value", x))
+    assert_same_bits(vjp(j0)(x, dy, out=np.empty_like(dy)), vjp(j0)(x, dy))
+
+
 def test_memory_maps(tmp_path):
     x = sample(1000)
     x.tofile(tmp_path / "x")

@@ -105,6 +105,17 @@ def test_out_tells_autograd_that_it_changed():
         loss.backward()
 
 
+@pytest.mark.filterwarnings("ignore")
+def test_torch_compile_runs_the_kernel_outside_its_graph():
+    def f(a):
+        return j0((a * 2)[::2]) + 1
+
+    compiled = torch.compile(f, backend="eager")
+    for seed in (0, 1):
+        x = to_torch(sample(9, seed=seed))
+        assert torch.equal(compiled(x), f(x))
+
+
 def test_inference_mode():
     with torch.inference_mode():
         x = torch.ones(3)

@@ -90,6 +90,9 @@ class PyTorch(Library):
             raise ValueError("out is a lazily negated or conjugated view, which cannot be written to")
 
     def run(self, task: Task, inputs: Sequence[torch.Tensor], out: torch.Tensor | None) -> torch.Tensor:
+        if torch.compiler.is_dynamo_compiling():
+            # Dynamo would replace the NumPy views below by tensors of its own. The graph breaks here instead.
+            return torch.compiler.disable(self.run)(task, inputs, out)
         x, dtype, result = inputs[0], task.kernel.dtype, out
         if result is not None:
             # A backward pass that saved this tensor must find out that it changed.

@@ -16,6 +16,8 @@ from .modules import Compiled, load_kernel
 from .task import Task
 from .threads import Pace, share
 
+# NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_WRITEABLE. Asking by name warns for what np.broadcast_arrays returns.
+PLAIN = 0x401
 ONE_THREAD_BYTES = 1 << 20  # a dense result up to this size goes straight to its kernel
 _PIECE_BYTES = 16 << 20  # between pieces, Ctrl-C is noticed and a slow thread's share passes to the others
 # Three staged arrays on every thread stay under 16 MB, and those of one thread in its L2 cache.
@@ -121,7 +123,7 @@ def _run_block(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], dty
 
 
 def _exported(array: np.ndarray) -> Any:
-    if array.flags.carray:
+    if array.flags.num & PLAIN == PLAIN:
         return array
     import tvm_ffi
 

@@ -13,7 +13,7 @@ from ..interop.numpy import dtype_name
 from ..kernels import Kernel
 from ..ops import OPERATORS, Elementwise
 from ..scalar.formats import FLOATS
-from .cpu import ONE_THREAD_BYTES, storage_of
+from .cpu import ONE_THREAD_BYTES, PLAIN, storage_of
 from .dispatch import call
 from .docstrings import describe
 from .modules import Compiled, load_kernel
@@ -50,7 +50,7 @@ class Function:
 class ElementwiseFunction(Function):
     def __call__(self, x: Any, *, out: Any = None) -> Any:
         # The commonest calls have a microsecond to spend, so they are written out flat.
-        if type(x) is ndarray and x.flags.carray and 0 < x.nbytes <= ONE_THREAD_BYTES and x.ndim:
+        if type(x) is ndarray and x.flags.num & PLAIN == PLAIN and 0 < x.nbytes <= ONE_THREAD_BYTES and x.ndim:
             dtype = x.dtype
             if (compiled := self._ready.get(dtype) or self._remember(dtype)) and (out is None or _suits(out, x)):
                 y = empty(x.shape, dtype) if out is None else out
@@ -66,7 +66,7 @@ class ElementwiseFunction(Function):
 
 class ElementwiseVjp(Function):
     def __call__(self, x: Any, dy: Any, *, out: Any = None) -> Any:
-        if type(x) is type(dy) is ndarray and out is None and x.flags.carray and dy.flags.carray:
+        if type(x) is type(dy) is ndarray and out is None and x.flags.num & dy.flags.num & PLAIN == PLAIN:
             dtype, shape = x.dtype, x.shape
             alike = dy.dtype == dtype and dy.shape == shape and shape and 0 < x.nbytes <= ONE_THREAD_BYTES
             if alike and (compiled := self._ready.get(dtype) or self._remember(dtype)):
