@@ -13,7 +13,8 @@ from . import vectors_cpu, vectors_cuda
 from .element import Element
 from .emit import Backend, allocate, sequence
 
-_X86 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu"}
+# Hoisting a formula's constants out of the loop fills the registers with them, and spills the values in use.
+_X86 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu", "cl-opt": ["-disable-machine-licm"]}
 _TVM_TARGETS: dict[str, dict[str, Any]] = {
     "avx512": {**_X86, "mcpu": "x86-64-v4", "mattr": ["-prefer-256-bit"]},
     "avx2": {**_X86, "mcpu": "x86-64-v3"},

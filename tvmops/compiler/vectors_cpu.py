@@ -64,17 +64,16 @@ class _Vector:
         guard, load = split_guard(leaf)
         if not self.element.follows_output(load):
             return self.across(replace_vars(leaf, self.element.bound))
-        dtype = vector_type(dtype_of(load), self.lanes)
-        if inside is None:
-            values = tirx.BufferLoad(load.source, self.indices)
-        else:  # lanes past the end copy the first, so that they never ask for a rare path of their own
-            first = tirx.BufferLoad(load.source, self.start)
-            values = tirx.call_llvm_intrin(
-                dtype, "llvm.masked.load", tirx.address_of(first), inside, splat(first, self.lanes)
-            )
-        if guard is None:
+        dtype, first = vector_type(dtype_of(load), self.lanes), tirx.BufferLoad(load.source, self.start)
+        zeros = splat(tirx.const(0, dtype_of(load)), self.lanes)
+        kept = None if guard is None else self.across(replace_vars(guard, self.element.bound))
+        if inside is not None:
+            # Lanes past the end copy the first, so that they never ask for a rare path of their own.
+            mask, filler = (inside, splat(first, self.lanes)) if kept is None else (tirx.And(inside, kept), zeros)
+            return tirx.call_llvm_intrin(dtype, "llvm.masked.load", tirx.address_of(first), mask, filler)
+        values = tirx.BufferLoad(load.source, self.indices)
+        if kept is None:
             return values
-        kept, zeros = self.across(replace_vars(guard, self.element.bound)), splat(leaf.args[2], self.lanes)
         return tirx.call_intrin(dtype, "prim.if_then_else", any_lane(kept), tirx.Select(kept, values, zeros), zeros)
 
     def holds_at(self, offset: int) -> Expr:

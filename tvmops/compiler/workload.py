@@ -10,10 +10,25 @@ from .. import te as operators
 from ..kernels import Kernel, storage_dtype
 from ..ops import Triangle
 from ..scalar.formats import HALVES, width
-from ..scalar.value import parameter, substitute
+from ..scalar.value import Value, constant, parameter, select, substitute
 from ..te.formula import Expr, Lifter, dtype_of, guarded, is_load, split_guard, wrap
 from ..te.operators import Tensor
 from ..te.stages import body_at
+
+
+def _rounded(value: Value, dtype: str) -> Value:
+    """`value` as `dtype`. What is only selected from loads and constants is never widened in the first place."""
+
+    def narrow(part: Value) -> Value | None:
+        if part.op == "select":
+            chosen, otherwise = narrow(part.args[1]), narrow(part.args[2])
+            return None if chosen is None or otherwise is None else select(part.args[0], chosen, otherwise)
+        if part.op == "cast" and part.args[0].dtype == dtype:
+            return part.args[0]
+        return constant(part.held, dtype) if part.op == "constant" else None
+
+    exact = narrow(value)
+    return value.astype(dtype) if exact is None else exact
 
 
 def seal(arguments: Sequence[Tensor], stage: Tensor, scalars: Sequence[Expr] = ()) -> Any:
@@ -31,7 +46,9 @@ def seal(arguments: Sequence[Tensor], stage: Tensor, scalars: Sequence[Expr] = (
             leaves.append(guarded(guard, stored[load.args[0]](*load.args[1:])) if is_load(load) else leaf)
             value = parameter(position, dtype_of(leaves[-1]))
             widened[position] = value.view(dtype_of(leaf)).astype("float32") if dtype_of(leaf) in HALVES else value
-        return wrap(substitute(formula, widened).astype(dtype).view(storage_dtype(dtype)), leaves, storage_dtype(dtype))
+        return wrap(
+            _rounded(substitute(formula, widened), dtype).view(storage_dtype(dtype)), leaves, storage_dtype(dtype)
+        )
 
     return te.create_prim_func([*stored.values(), te.compute(stage.shape, element, "out"), *scalars])
 

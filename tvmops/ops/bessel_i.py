@@ -12,9 +12,10 @@ from math import inf
 from typing import NamedTuple
 
 from ..scalar.bessel import ROOT_LIFT, ball, cube_root, exact_bessel, nth
-from ..scalar.elementary import exponential
-from ..scalar.fits import Ball, Polynomial, either, exact_constant, fit, pi
+from ..scalar.elementary import exponential, within_exp_limit
+from ..scalar.fits import Ball, exact_constant, fit, pi
 from ..scalar.formats import Grade
+from ..scalar.polynomial import Polynomial, either
 from ..scalar.value import Primitive, Value, flip_sign, fma, select, square_root
 from .registry import Elementwise, register
 
@@ -51,10 +52,12 @@ def _zero_near(guess: float, order: int, one: Ball) -> Ball:
 
 
 def _formula(name: str, order: int, scaled: bool, slope: bool, signed: Value, grade: Grade) -> Value:
-    x, end, rough, steep = abs(signed), FAR[grade.name], _ROUGH[name], scaled and slope
+    x = abs(signed) if scaled else within_exp_limit(abs(signed))
+    end, rough, steep = FAR[grade.name], _ROUGH[name], scaled and slope
+    lift = ROOT_LIFT if scaled else 1  # the unscaled forms overflow long before the quotient is subnormal
     function = nth(exact_bessel("i", order, scaled), slope)
     # With this, a power of reach / x is the leading term: 1 / sqrt(2 pi x), or its derivative.
-    reach = x.format.round(cube_root(1 / (8 * pi())) if steep else ROOT_LIFT**2 / (2 * pi()))
+    reach = x.format.round(cube_root(1 / (8 * pi())) if steep else lift**2 / (2 * pi()))
     zero = exact_constant(f"{name}.zero", partial(_zero_near, rough.root, order)) if rough.root else None
 
     def exact(x: Ball) -> Ball:
@@ -66,25 +69,22 @@ def _formula(name: str, order: int, scaled: bool, slope: bool, signed: Value, gr
         return (ratio - 1) / x, ratio / x
 
     def far_correction(quotient: Ball) -> tuple[Ball, Ball]:
-        ratio = exact(reach / quotient) / quotient.sqrt() * (-1 / quotient if steep else ROOT_LIFT)
+        ratio = exact(reach / quotient) / quotient.sqrt() * (-1 / quotient if steep else lift)
         return ratio - 1, ratio
 
     denominator = [x.format.round(c) for c in rough.denominator]
     numerator = fma(x, -1 / zero, 1.0) if zero else x.like(1.0) if rough.root is None else x
     near = x <= end
     quotient = select(near, numerator, reach) / select(near, Polynomial(x, denominator).value, x)
-    fit_name = name if slope or scaled else f"{name}e"
     shared = either(
         near,
-        fit(f"{fit_name}.near", grade, x, (0.0, end), near_correction, centre=0.55 * end),
-        fit(f"{fit_name}.far", grade, quotient, (0.0, reach / end), far_correction, centre=reach / end / 2),
+        fit(f"{name}.near", grade, x, (0.0, end), near_correction, centre=0.55 * end),
+        fit(f"{name}.far", grade, quotient, (0.0, reach / end), far_correction, centre=reach / end / 2),
     )
-    amplitude = select(near, quotient, square_root(quotient) * (-quotient if steep else 1 / ROOT_LIFT))
+    root = square_root(quotient)
+    amplitude = select(near, quotient, root * -quotient if steep else root * (1 / lift) if scaled else root)
     correction = select(near, shared * x, shared)
-    if scaled:
-        result = fma(amplitude, correction, amplitude)
-    else:
-        result = select(x > 1000.0, inf, exponential(x, 1, grade).times(amplitude, correction))
+    result = fma(amplitude, correction, amplitude) if scaled else exponential(x, 1, grade).times(amplitude, correction)
     if steep and order == 0:
         result = select(x.equals(0.0), 0.0, result)  # the kink
     return flip_sign(result, signed.bits) if (order + slope) % 2 else result

@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 from ..scalar.bessel import ROOT_LIFT, Singular, exact_bessel, nth
 from ..scalar.elementary import logarithm, sine_excess
-from ..scalar.fits import Ball, Polynomial, either, exact_constant, fit, pi
+from ..scalar.fits import Ball, exact_constant, fit, pi
 from ..scalar.formats import GRADES, Grade
+from ..scalar.polynomial import Polynomial, either
 from ..scalar.reduction import MODERATE, Reduced, reduce_huge, reduce_moderate
 from ..scalar.value import Primitive, Value, flip_sign, fma, rarely, select, square_root
 from .registry import Elementwise, register
@@ -40,6 +41,7 @@ _INTERVALS = {
     "y1_slope": {"float32": Intervals((2.4, 4.2), 4.2), "float64": Intervals((2.4, 4.5), 4.5)},
 }
 SINE_REACH = 1.8  # pi / 2, and the largest phase
+RARE_MARGIN = 6.0  # an angle below this multiple of its inexact part may be more than an ULP off
 
 
 @dataclass(frozen=True)
@@ -195,12 +197,9 @@ class Wave:
         def finish(reduced: Reduced) -> Value:
             return flip_sign(reduced.high + fma(quotient, phase, reduced.low), reduced.parity)
 
-        # At infinity any finite angle does, because the amplitude is zero.
-        huge = finish(reduce_huge(x, self.offset))
+        # At infinity the amplitude is zero, and the angle gives only its sign.
+        huge = select(x.equals(inf), 1.0, finish(reduce_huge(x, self.offset)))
         return rarely(x > MODERATE["float64"], huge, finish(reduce_moderate(x, self.offset)))
-
-
-RARE_MARGIN = 6.0  # an angle below this multiple of its inexact part may be more than an ULP off
 
 
 def _reach(x: Value) -> float:

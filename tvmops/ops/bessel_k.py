@@ -12,9 +12,10 @@ from functools import partial
 from math import inf, sqrt
 
 from ..scalar.bessel import ROOT_LIFT, Singular, cube_root, exact_bessel, nth
-from ..scalar.elementary import exponential, logarithm
-from ..scalar.fits import Ball, either, fit, pi
+from ..scalar.elementary import exponential, logarithm, within_exp_limit
+from ..scalar.fits import Ball, fit, pi
 from ..scalar.formats import Grade
+from ..scalar.polynomial import either
 from ..scalar.value import Primitive, Value, fma, select, square_root
 from .registry import Elementwise, register
 
@@ -61,7 +62,7 @@ def _formula(name: str, order: int, scaled: bool, slope: bool, x: Value, grade: 
         amplitude = root * (-quotient if steep else factor)
         far = fma(amplitude, shared, amplitude)
     else:
-        far = exponential(x, -1, grade).times(root, shared, factor)
+        far = exponential(within_exp_limit(x), -1, grade).times(root, shared, factor)
     close = origin.assemble(x, quotient, shared, logarithmic.value, logarithm(x, grade))
     return origin.complete(x, select(near, close, far), regular, logarithmic, grade)
 

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from ..scalar.elementary import exponential
+from ..scalar.elementary import exponential, within_exp_limit
 from ..scalar.fits import Ball, fit
 from ..scalar.formats import Grade
 from ..scalar.value import Primitive, Value, flip_sign, fma, select, square_root
@@ -11,7 +11,7 @@ from .registry import Elementwise, register
 
 def _half_exponentials(size: Value, sign: float, grade: Grade) -> Value:
     """(e^size + sign * e^-size) / 2, halved before it can overflow."""
-    half = exponential(size, 1, grade).times(1.0, factor=0.5)
+    half = exponential(within_exp_limit(size), 1, grade).times(1.0, factor=0.5)
     return half + sign / 4 / half
 
 

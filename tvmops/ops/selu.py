@@ -3,10 +3,10 @@
 from fractions import Fraction
 from math import inf
 
-from ..scalar.elementary import exponential
+from ..scalar.elementary import exponential, within_exp_limit
 from ..scalar.fits import Ball
 from ..scalar.formats import Grade, width
-from ..scalar.value import Primitive, Value, fma, select
+from ..scalar.value import Primitive, Value, at_most, fma, select
 from .registry import Elementwise, register
 
 SCALE = Fraction("1.0507009873554804934193349852946")
@@ -16,7 +16,7 @@ SATURATED = 40.0  # e^-40 is below the last bit of 1
 
 
 def _selu(x: Value, grade: Grade) -> Value:
-    r, curve, power, _ = exponential(-x, -1, grade, limit=SATURATED)
+    r, curve, power, _ = exponential(at_most(-x, SATURATED), -1, grade, normal=True)
     high, low = x.format.split(DEPTH)
     tail = r * fma(r * high, curve, low)
     below = fma(fma(r, high, tail), power, fma(power, high, -high))
@@ -24,7 +24,7 @@ def _selu(x: Value, grade: Grade) -> Value:
 
 
 def _slope(x: Value, grade: Grade) -> Value:
-    return select(x > 0.0, SCALE, exponential(-x, -1, grade).times(DEPTH))
+    return select(x > 0.0, SCALE, exponential(within_exp_limit(-x), -1, grade).times(DEPTH))
 
 
 def _times_fraction(x: Value, fraction: Fraction, limbs: int) -> Value:

@@ -6,8 +6,9 @@ from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
 from .elementary import logarithm
-from .fits import Ball, Polynomial, fit
+from .fits import Ball, fit
 from .formats import Grade
+from .polynomial import Polynomial
 from .value import Value, fma, rarely, select
 
 Function: TypeAlias = Callable[[Ball], Ball]

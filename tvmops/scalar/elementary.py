@@ -33,7 +33,8 @@ class Exponential(NamedTuple):
 
     def scale(self, mantissa: Value, factor: float = 1.0) -> Value:
         """Apply the power of two, and `factor`, which is another. Only overflow and underflow round."""
-        return mantissa * self.power * math.ldexp(factor, -self.lift)
+        step = math.ldexp(factor, -self.lift)
+        return mantissa * step * self.power if self.lift < 0 else mantissa * self.power * step
 
     def times(self, amplitude: Operand, correction: Value | None = None, factor: float = 1.0) -> Value:
         """factor * amplitude * (1 + correction) * e^x."""
@@ -43,11 +44,14 @@ class Exponential(NamedTuple):
         return self.scale(fma(amplitude, excess, amplitude), factor)
 
 
-def exponential(size: Value, sign: int, grade: Grade, *, limit: float | None = None) -> Exponential:
-    """e^(sign * size) for size >= 0. With a `limit` that keeps the result normal, `power` is 2^k itself."""
+def within_exp_limit(size: Value) -> Value:
+    return at_most(size, EXP_LIMIT[size.dtype])
+
+
+def exponential(size: Value, sign: int, grade: Grade, *, normal: bool = False) -> Exponential:
+    """e^(sign * size), for a size from 0 to EXP_LIMIT. If the result is always `normal`, `power` is 2^k itself."""
     format = size.format
-    lift = 0 if limit else -sign * EXP_HEADROOM[size.dtype]
-    size = at_most(size, limit or EXP_LIMIT[size.dtype])
+    lift = 0 if normal else -sign * EXP_HEADROOM[size.dtype]
     shifter = format.integer_shifter + format.bias + lift
     shifted = fma(size, sign / ln2(), shifter)
     k = shifted - shifter

@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from .formats import FORMATS, Grade
-from .value import Value, alternatives, fma, select
+from .polynomial import Polynomial
+from .value import Value
 
 Ball: TypeAlias = Any  # a python-flint `arb`; only fitting and accuracy checks ever make one
 COEFFICIENTS = Path(__file__).parents[1] / "ops" / "coefficients.json"
@@ -66,22 +67,6 @@ def pi() -> Fraction:
     return exact_constant("pi", lambda one: one.pi())
 
 
-class Polynomial(NamedTuple):
-    variable: Value
-    coefficients: list[float]  # lowest degree first
-
-    def above(self, degree: int) -> Value:
-        """The terms from `degree` up, divided by that power of the variable."""
-        total = self.variable.like(self.coefficients[-1])
-        for coefficient in reversed(self.coefficients[degree:-1]):
-            total = fma(total, self.variable, coefficient)
-        return total
-
-    @property
-    def value(self) -> Value:
-        return self.above(0)
-
-
 def fit(
     name: str,
     grade: Grade,
@@ -100,14 +85,3 @@ def fit(
     problem = FitProblem(grade.dtype, span, target, grade.tolerance, centre, constant_term)
     coefficients = source.get().polynomial(f"{name}.{grade.name}", problem)
     return Polynomial(variable - centre if centre else variable, coefficients)
-
-
-def either(condition: Value, chosen: Polynomial, otherwise: Polynomial) -> Value:
-    """One of two polynomials. Where selects are cheap, one chain of multiplications serves both."""
-    shared = min(len(chosen.coefficients), len(otherwise.coefficients)) - 1
-    variable = select(condition, chosen.variable, otherwise.variable)
-    total = select(condition, chosen.above(shared), otherwise.above(shared))
-    for degree in reversed(range(shared)):
-        coefficient = select(condition, variable.like(chosen.coefficients[degree]), otherwise.coefficients[degree])
-        total = fma(total, variable, coefficient)
-    return alternatives(total, select(condition, chosen.value, otherwise.value))
