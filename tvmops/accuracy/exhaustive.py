@@ -77,7 +77,6 @@ def run_jobs(jobs: Sequence[Job], workers: int, resume: bool = True) -> Iterator
         else:
             waiting.append(job)
 
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # read by each worker as it imports NumPy
     pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
     try:
         # The long jobs go first, so that the workers finish together.

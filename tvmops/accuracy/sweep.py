@@ -25,6 +25,7 @@ _BLOCK = 1 << 12
 _BLOCK_NODES = -np.cos(np.pi * (np.arange(8) + 0.5) / 8)
 _FEWEST_BLOCKS = 32  # in a piece, for the blocks to be short enough
 _CHUNK = 1 << 15  # floats at a time, so that the work stays in the cache
+_PRODUCT_ROWS = 4  # so few that OpenBLAS starts no threads, which crawl on busy cores
 _SLACK = 2.0**-44  # the blocks' uncertainty, relative to the piece's size
 _EXPONENT_MASK = 0x7FF << 52
 
@@ -49,9 +50,9 @@ def _block_references(interpolant: Interpolant, first: float, spacing: float, co
         basis = np.concatenate([basis * np.cos(offsets), basis * np.sin(offsets)])
     weights = weights.reshape(3, len(starts), -1)
     # One buffer serves all chunks, because fresh pages would cost more than the arithmetic.
-    buffer = np.empty((3 * _CHUNK // _BLOCK, _BLOCK))
+    buffer = np.empty((3 * _CHUNK // _BLOCK // _PRODUCT_ROWS, _PRODUCT_ROWS, _BLOCK))
     for rows in np.split(weights, count // _CHUNK, axis=1):
-        yield np.matmul(rows.reshape(len(buffer), -1), basis, out=buffer).reshape(3, _CHUNK)
+        yield np.matmul(rows.reshape(*buffer.shape[:2], -1), basis, out=buffer).reshape(3, _CHUNK)
 
 
 class _Sweep:

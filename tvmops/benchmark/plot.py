@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from .summary import group_of
 from .timing import COPY, OWN, SERIAL, Measurement
@@ -68,6 +68,8 @@ def draw(measurements: Sequence[Measurement], title: str, path: Path) -> None:
         names = [name for name in _COLOURS if any(name in member.seconds for member in members)]
         (_draw_sizes if sweeps else _draw_operators)(axes, members, names)
         axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.yaxis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     figure.savefig(path, dpi=110)
