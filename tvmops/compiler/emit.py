@@ -120,6 +120,10 @@ class Backend:
             return _view(dtype, *args)
         if node.op == "cast":
             return self._cast(node.args[0].dtype, node.dtype, args[0], lanes)
+        if node.op in ("add", "sub", "mul") and node.dtype.startswith("uint") and not self.on_gpu:
+            # TVM tells LLVM that unsigned arithmetic never wraps. In twice the width it does not, and LLVM narrows it.
+            wide = vector_type(f"{'int' if node.op == 'sub' else 'uint'}{2 * width(node.dtype)}", lanes)
+            return tirx.Cast(dtype, _PLAIN[node.op](*(tirx.Cast(wide, arg) for arg in args)))
         result = (_LOGICAL if node.dtype == "bool" and node.op in _LOGICAL else _PLAIN)[node.op](*args)
         if node.op in ("mul", "div") and is_float and not self.on_gpu:
             return llvm(dtype, "arithmetic.fence", result)  # or LLVM fuses it into a later sum

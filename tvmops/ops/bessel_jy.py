@@ -101,7 +101,7 @@ class Wave:
         else:
             series = self._regular_series(x, series_end, grade)
         amplitude_or_series = either(is_far, self._amplitude(quotient, intervals.far, grade), series)
-        phase = self._phase(quotient, intervals.far, grade, past_lead=intervals.zero is not None)
+        phase = self._phase(quotient, intervals.far, grade, intervals.zero)
         phase_or_middle = either(is_far, phase, self._middle(x, intervals, grade))
 
         angle = self._angle(x, quotient, phase_or_middle, intervals, grade)
@@ -154,17 +154,17 @@ class Wave:
 
         return fit(f"{self.name}.amplitude", grade, quotient, (0.0, reach / start), target, centre=reach / start / 2)
 
-    def _phase(self, quotient: Value, start: float, grade: Grade, past_lead: bool = False) -> Polynomial:
-        """The phase over the quotient; or what follows its leading term, over the quotient's cube."""
+    def _phase(self, quotient: Value, start: float, grade: Grade, first_zero: float | None = None) -> Polynomial:
+        """The phase over the quotient. Given the first zero, what follows its leading term, over the cube."""
         reach = _reach(quotient)
 
         def target(quotient: Ball) -> tuple[Ball, Ball]:
             x = reach / quotient
             phase = self.polar(x)[1]
-            if not past_lead:
+            if first_zero is None:
                 return phase / quotient, 1 / quotient
             # Before the first far zero, the angle is never small.
-            margin = (_INTERVALS[self.name]["float32"].zero + 3 - x).max(0) / 4
+            margin = (first_zero + 3 - x).max(0) / 4
             rest = phase - self.lead / x
             return rest / quotient**3, (RARE_MARGIN * abs(rest) + margin) / quotient**3
 

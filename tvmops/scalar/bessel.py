@@ -63,9 +63,8 @@ class Singular(NamedTuple):
     stride: int = 2
 
     def numerator(self) -> Fraction:
-        """The c for which (c / x)^pole_order is the pole, up to its sign where the order is 2."""
-        pole = self.pole()
-        return Fraction(math.isqrt(int(abs(pole) * 4**80)), 2**80) if self.pole_order == 2 else pole
+        """What to divide by x for `assemble`."""
+        return self.pole() if self.pole_order == 1 else Fraction(1)
 
     def fits(
         self, name: str, f: Function, scale: Function, x: Value, end: float, grade: Grade
@@ -91,7 +90,7 @@ class Singular(NamedTuple):
         """f from `numerator() / x`, P, R and log x."""
         series = fma(log, logarithmic, regular)
         if self.pole_order == 2:
-            return fma(quotient if self.pole() > 0 else -quotient, quotient, series)
+            return fma(quotient * self.pole(), quotient, series)
         if self.pole_order == 1:
             return fma(x, series, quotient) if self.odd else series + quotient
         return series

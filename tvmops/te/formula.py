@@ -151,7 +151,8 @@ class Lifter:
             formula, leaves = unwrap(expr)
             return substitute(formula, {i: self.lift(leaf, guard) for i, leaf in enumerate(leaves)})
         if calls(expr, "prim.if_then_else"):
-            return self._branch(*expr.args, guard=guard)
+            condition, chosen, otherwise = expr.args
+            return self._branch(condition, chosen, otherwise, guard)
         if isinstance(expr, tirx.Select):
             return select(*(self.lift(part, guard) for part in (expr.condition, expr.true_value, expr.false_value)))
         if isinstance(expr, tirx.Cast):
