@@ -1,0 +1,67 @@
+"""Published figures, inputs on which other libraries fail, and the worst inputs of the exhaustive check."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tvmops
+from tvmops.accuracy import report
+from tvmops.accuracy.exact import exact_reference
+from tvmops.accuracy.floats import rounded, widened
+from tvmops.accuracy.ulp import ulp_errors
+from tvmops.benchmark.libraries import own_function
+from tvmops.ops import OPERATORS
+
+TESTS = Path(__file__).parent
+
+
+def load(name, key="cases"):
+    return json.loads((TESTS / "cases" / f"{name}.json").read_text())[key]
+
+
+def label(case):
+    return "-".join(str(case[key]) for key in ("op", "dtype", "mode", "order", "kind") if key in case)
+
+
+@pytest.mark.parametrize("case", load("published"), ids=label)
+def test_published_figures(case):
+    x, dy, value, gradient = (np.array(case[key], case["dtype"]) for key in ("x", "dy", "value", "gradient"))
+    function = getattr(tvmops, case["op"])
+    assert np.allclose(function(x), value)
+
+    found = tvmops.vjp(function)(x, dy)
+    if case["dtype"] == "float32":
+        assert np.allclose(found, gradient)
+    else:
+        # The published float16 gradients were rounded at every step, so exact values decide.
+        operator = OPERATORS[case["op"]]
+        errors = ulp_errors(operator, 1, x, found, exact_reference(operator, x) * widened(dy))
+        assert errors.max() <= operator.bound("float16", 1).ulps
+        np.testing.assert_allclose(widened(found), widened(gradient), rtol=0.02)
+
+
+@pytest.mark.parametrize("case", [case for case in load("hard") if case["order"] < 2], ids=label)
+def test_inputs_that_other_libraries_get_wrong(case):
+    operator, order = OPERATORS[case["op"]], case["order"]
+    x = rounded([float.fromhex(case["x"])], case["dtype"])
+    y = own_function(case["op"], "grad" if order else "value")(x)
+    reference = exact_reference(operator, x)
+    reference[order] = np.longdouble(case["expect"])
+    assert ulp_errors(operator, order, x, y, reference)[0] <= operator.bound(case["dtype"], order).ulps
+
+
+@pytest.mark.parametrize("case", load("worst", "results"), ids=label)
+def test_worst_known_inputs(case):
+    operator, order = OPERATORS[case["op"]], int(case["mode"] == "grad")
+    x = rounded([float.fromhex(case["x"])], case["dtype"])
+    y = own_function(case["op"], case["mode"])(x)
+    error = ulp_errors(operator, order, x, y, exact_reference(operator, x))[0]
+    assert error <= operator.bound(case["dtype"], order).ulps
+    assert error == pytest.approx(case["error"]), "the kernel has changed: see 'Renewing the table' in docs/accuracy.md"
+
+
+def test_the_documented_table_is_that_of_the_worst_inputs():
+    page = (TESTS.parent / "docs" / "accuracy.md").read_text()
+    assert page == report.with_table(page, load("worst", "results"))
