@@ -34,7 +34,7 @@ def _rounded(value: Value, dtype: str) -> Value:
 def seal(arguments: Sequence[Tensor], stage: Tensor, scalars: Sequence[Expr] = ()) -> Any:
     """A function of (arguments, output, scalars) that computes one stage as a single formula, on storage types."""
     stored = {
-        tensor: te.placeholder(tensor.shape, storage_dtype(str(tensor.dtype)), tensor.name) for tensor in arguments
+        tensor.op: te.placeholder(tensor.shape, storage_dtype(str(tensor.dtype)), tensor.name) for tensor in arguments
     }
 
     def element(*at: Expr) -> Expr:
@@ -43,7 +43,7 @@ def seal(arguments: Sequence[Tensor], stage: Tensor, scalars: Sequence[Expr] = (
         leaves, widened = [], {}
         for position, leaf in enumerate(lifter.leaves):
             guard, load = split_guard(leaf)
-            leaves.append(guarded(guard, stored[load.args[0]](*load.args[1:])) if is_load(load) else leaf)
+            leaves.append(guarded(guard, stored[load.args[0].op](*load.args[1:])) if is_load(load) else leaf)
             value = parameter(position, dtype_of(leaves[-1]))
             widened[position] = value.view(dtype_of(leaf)).astype("float32") if dtype_of(leaf) in HALVES else value
         return wrap(

@@ -144,7 +144,7 @@ class Lifter:
             if not all(map(_is_index, expr.args[1:])):
                 raise NotImplementedError("an index that is read from a tensor is not supported")
             tensor, *indices = expr.args
-            return self.leaf(guarded(guard, self._tensors.setdefault(tensor, tensor)(*indices)))
+            return self.leaf(guarded(guard, self._tensors.setdefault(tensor.op, tensor)(*indices)))
         if isinstance(expr, tirx.Var) or _is_index(expr):
             return self.leaf(expr)
         if calls(expr, FORMULA_OP):

@@ -6,7 +6,7 @@ for each load; `_indices_reading` then moves that adjoint from the stage's indic
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tvm
 from tvm import te, tirx
@@ -40,41 +40,57 @@ def gradient(output: Tensor, inputs: Tensor | Sequence[Tensor], head: Tensor | N
     if head is not None and not _same_shape(head.shape, output.shape):
         raise ValueError(f"head has shape {list(head.shape)}, but the output has {list(output.shape)}")
 
-    stages = stages_under([output])
-    active = set(inputs)
-    for stage in stages:
-        if str(stage.dtype) in FLOATS and any(source in active for source in stage.op.input_tensors):
-            active.add(stage)
-    terms: dict[Tensor, list[_Term]] = {tensor: [] for tensor in active}
+    tape, stages = _Tape(output, head, inputs), []
+    for stage in stages_under([output]):
+        if str(stage.dtype) in FLOATS and any(source.op in tape.terms for source in stage.op.input_tensors):
+            tape.terms.setdefault(stage.op, [])
+            stages.append(stage)
+    for stage in reversed(stages):
+        tape.pull_back(stage)
+    return [tape.adjoint(tensor) for tensor in inputs]
 
-    def total(tensor: Tensor, lifter: Lifter, at: Sequence[Expr]) -> Value:
+
+class _Tape:
+    """For each tensor that depends on an input, the terms of its adjoint that have been found so far."""
+
+    def __init__(self, output: Tensor, head: Tensor | None, inputs: Sequence[Tensor]) -> None:
+        self.output, self.head = output, head
+        self.terms: dict[Any, list[_Term]] = {tensor.op: [] for tensor in inputs}
+        self._adjoints: dict[Any, Tensor] = {}
+
+    def _total(self, tensor: Tensor, lifter: Lifter, at: Sequence[Expr]) -> Value:
         dtype = compute_dtype(str(tensor.dtype))
-        if tensor == output:
-            return constant(1.0, dtype) if head is None else lifter.lift(head(*at)).astype(dtype)
-        parts = [lifter.lift(replace_vars(term.value, _indices_reading(term, at))) for term in terms[tensor]]
+        if tensor.op == self.output.op:
+            return constant(1.0, dtype) if self.head is None else lifter.lift(self.head(*at)).astype(dtype)
+        parts = [lifter.lift(replace_vars(term.value, _indices_reading(term, at))) for term in self.terms[tensor.op]]
         return functools.reduce(Value.__add__, parts) if parts else constant(0.0, dtype)
 
-    @functools.cache
-    def adjoint_of(tensor: Tensor) -> Tensor:
+    def adjoint(self, tensor: Tensor) -> Tensor:
+        """Complete once every stage that reads the tensor has been pulled back."""
+
         def element(*at: Expr) -> Expr:
             lifter = Lifter()
-            return wrap(total(tensor, lifter, at), lifter.leaves, str(tensor.dtype))
+            return wrap(self._total(tensor, lifter, at), lifter.leaves, str(tensor.dtype))
 
-        return te.compute(tensor.shape, element, f"d{tensor.name}")
+        if tensor.op not in self._adjoints:
+            self._adjoints[tensor.op] = te.compute(tensor.shape, element, f"d{tensor.name}")
+        return self._adjoints[tensor.op]
 
-    for stage in reversed([stage for stage in stages if stage == output or terms.get(stage) is not None]):
-        if stage != output and not terms[stage]:
-            continue
+    def pull_back(self, stage: Tensor) -> None:
+        is_output = stage.op == self.output.op
+        if not is_output and not self.terms[stage.op]:
+            return
         lifter, at = Lifter(), axes_of(stage)
-        body = lifter.lift(stage.op.body[stage.value_index])
-        loads = {i: split_guard(leaf) for i, leaf in enumerate(lifter.leaves)}
-        wanted = {i for i, (_, load) in loads.items() if is_load(load) and load.args[0] in active}
-        seed = total(stage, lifter, at) if stage == output else lifter.lift(adjoint_of(stage)(*at))
+        body = lifter.lift(stage.op.body[0])
+        loads = [split_guard(leaf) for leaf in lifter.leaves]
+        wanted = {i for i, (_, load) in enumerate(loads) if is_load(load) and load.args[0].op in self.terms}
+        # The head is read in place, so that the gradient of a single stage is a single stage.
+        seed = self._total(stage, lifter, at) if is_output else lifter.lift(self.adjoint(stage)(*at))
         for position, adjoint in adjoints(body, Adjoint(seed), wanted).items():
             guard, load = loads[position]
             value = (adjoint if guard is None else adjoint.where(lifter.lift(guard))).masked()
-            terms[load.args[0]].append(_Term(stage, load, wrap(value, lifter.leaves, str(load.args[0].dtype))))
-    return [adjoint_of(tensor) for tensor in inputs]
+            source = load.args[0]
+            self.terms[source.op].append(_Term(stage, load, wrap(value, lifter.leaves, str(source.dtype))))
 
 
 def _same_shape(a: Sequence[Expr], b: Sequence[Expr]) -> bool:

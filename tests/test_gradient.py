@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from tvm import te, tirx
+
+import tvmops
+import tvmops.te as ops
+from tvmops.ops import OPERATORS, Elementwise
+
+rng = np.random.default_rng(0)
+
+
+def vector(name, dtype="float64", n=None):
+    return te.placeholder((te.var("n", "int64") if n is None else n,), dtype, name)
+
+
+def elementwise(function, *tensors):
+    return te.compute(tensors[0].shape, lambda *at: function(*(tensor(*at) for tensor in tensors)))
+
+
+def c(value):
+    return tirx.const(value, "float64")
+
+
+def slope_of(function, x):
+    X = vector("X")
+    return ops.compile([X], ops.gradient(elementwise(function, X), [X]))(np.array(x, float))[0]
+
+
+def test_product_with_a_special_function():
+    X = vector("X")
+    dY = vector("dY", n=X.shape[0])
+    Y = te.compute(X.shape, lambda i: ops.k0(X[i]) * X[i])
+    run = ops.compile([X, dY], [Y, *ops.gradient(Y, [X], head=dY)])
+    for size in (0, 1, 7, 100):
+        x, dy = rng.uniform(0.1, 9, (2, size))
+        y, dx = run(x, dy)
+        np.testing.assert_array_equal(y, tvmops.k0(x) * x)
+        np.testing.assert_allclose(dx, dy * (tvmops.k0(x) - x * tvmops.k1(x)), rtol=1e-12)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+@pytest.mark.parametrize("name", ["i1e", "y0", "selu"])
+def test_gives_the_bits_of_the_shipped_kernels(name, dtype):
+    X = vector("X", dtype)
+    dY = vector("dY", dtype, X.shape[0])
+    Y = getattr(ops, name)(X)
+    x, dy = rng.uniform(0.1, 20, (2, 301)).astype(dtype)
+    y, dx = ops.compile([X, dY], [Y, *ops.gradient(Y, X, dY)])(x, dy)
+    np.testing.assert_array_equal(y, getattr(tvmops, name)(x))
+    np.testing.assert_array_equal(dx, tvmops.vjp(getattr(tvmops, name))(x, dy))
+
+
+def test_stages_that_share_and_transpose_against_finite_differences():
+    m, n = te.var("m", "int64"), te.var("n", "int64")
+    A, B = te.placeholder((m, n), "float64", "A"), te.placeholder((n, m), "float64", "B")
+    P = te.compute((m, n), lambda i, j: ops.j1(A[i, j]) / (B[j, i] + c(2.0)) - te.abs(A[i, j] - c(1.5)))
+    Q = ops.tril(elementwise(lambda p, a: te.max(p * p, a * c(0.3)) + te.sqrt(a), P, A), 1)
+    Y = te.compute((n, m), lambda j, i: Q[i, j] * ops.cosh(P[i, j]))
+    a, b = rng.uniform(0.5, 3, (3, 5)), rng.uniform(0.5, 3, (5, 3))
+    forward, step = ops.compile([A, B], [Y]), 1e-6
+    da, db = ops.compile([A, B], ops.gradient(Y, [A, B]))(a, b)
+    np.testing.assert_allclose(da.T, (forward(a + step, b)[0] - forward(a - step, b)[0]) / (2 * step), atol=1e-7)
+    np.testing.assert_allclose(db, (forward(a, b + step)[0] - forward(a, b - step)[0]) / (2 * step), atol=1e-7)
+
+
+def test_an_intermediate_stage_can_be_an_input():
+    X = vector("X")
+    P = elementwise(lambda x: x * c(3.0), X)
+    Y = elementwise(lambda p, x: p * p + x, P, X)
+    dP, dX, dY = ops.compile([X], ops.gradient(Y, [P, X, Y]))(np.array([1.0, 2.0]))
+    assert (dP.tolist(), dX.tolist(), dY.tolist()) == ([6, 12], [19, 37], [1, 1])
+
+
+def test_an_unused_input_has_zero_gradient():
+    X = vector("X")
+    Z = vector("Z", n=X.shape[0])
+    (dZ,) = ops.compile([X, Z], ops.gradient(ops.j0(X), [Z]))(np.ones(3), np.ones(3))
+    assert dZ.tolist() == [0, 0, 0]
+
+
+def test_a_gradient_can_be_differentiated_again():
+    X = vector("X")
+    (first,) = ops.gradient(ops.j0(X), [X])
+    x = np.array([0.0, 1.0, 50.0])
+    (second,) = ops.compile([X], ops.gradient(first, [X]))(x)
+    np.testing.assert_array_equal(second, -tvmops.grad(tvmops.j1)(x))
+
+
+@pytest.mark.parametrize("choose", [tirx.Select, tirx.if_then_else])
+def test_the_branch_not_taken_adds_no_nan(choose):
+    assert slope_of(lambda x: choose(x > c(0.0), ops.sqrt(x), x * c(2.0)), [-1, 0, 4]).tolist() == [2, 2, 0.25]
+
+
+def test_triangle_gradient_selects():
+    A = te.placeholder((te.var("m", "int64"), te.var("n", "int64")), "float32", "A")
+    dY = te.placeholder(A.shape, "float32", "dY")
+    dy = np.full((3, 4), np.nan, "float32")
+    (dA,) = ops.compile([A, dY], ops.gradient(ops.triu(A, 1), [A], dY))(np.ones((3, 4), "float32"), dy)
+    np.testing.assert_array_equal(dA, np.triu(dy, 1))
+
+
+def test_every_elementwise_operator_has_a_rule():
+    X = vector("X", "float32")
+    for name in (name for name, operator in OPERATORS.items() if isinstance(operator, Elementwise)):
+        (dX,) = ops.gradient(getattr(ops, name)(X), [X])
+        assert list(dX.op.input_tensors) == [X]
+
+
+@pytest.mark.parametrize(
+    ("stage", "message"),
+    [
+        (lambda X: te.compute((3,), lambda i: X[i + 1]), "shift, a slice or a broadcast"),
+        (lambda X: te.compute((3,), lambda i: X[i]), "shift, a slice or a broadcast"),
+        (lambda X: te.compute((4, 4), lambda i, j: X[i]), "shift, a slice or a broadcast"),
+        (lambda X: te.compute((4,), lambda i: te.erf(X[i])), "erf is not supported"),
+        (lambda X: te.compute((), lambda: te.sum(X[(k := te.reduce_axis((0, 4)))], axis=k)), "Reduce is not supported"),
+        (lambda X: ops.gradient(ops.k1e(X), [X])[0], "k1e_slope has no derivative rule"),
+    ],
+)
+def test_what_has_no_rule_raises(stage, message):
+    X = vector("X", n=4)
+    with pytest.raises(NotImplementedError, match=message):
+        ops.gradient(stage(X), [X])
+
+
+def test_bad_arguments_are_named():
+    X = vector("X", n=4)
+    with pytest.raises(ValueError, match="head has shape"):
+        ops.gradient(ops.j0(X), [X], head=vector("dY", n=5))
+    with pytest.raises(TypeError, match="N is int32"):
+        ops.gradient(ops.j0(X), [vector("N", "int32")])
+    with pytest.raises(TypeError, match="not int32"):
+        ops.j0(vector("N", "int32"))
