@@ -1,0 +1,109 @@
+// Calls the kernels of one library where Python cannot: under an emulator, or beside a page that must not be touched.
+// Usage: kernel_driver LIBRARY. It reads calls from standard input, each followed by its inputs, and writes each output.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <tvm/ffi/c_api.h>
+
+enum { MOST_ARRAYS = 3, ROOM = 1 << 24, FENCE = 1 << 16, GUARD = 1024, FILLER = 0xA5 };
+
+// As kernel_calls.py packs it.
+struct Call {
+  char symbol[128];
+  int64_t device, type_code, bits, rank, shape[3], inputs;
+  int64_t overwritten;           // the input that is also the output, or -1
+  int64_t offsets[MOST_ARRAYS];  // past a 64-byte boundary; -1 ends the array where the mapped memory ends
+  int64_t has_k, k;
+  int64_t rounding, flush;  // the thread's floating-point mode during the call
+};
+
+static struct Call call;
+
+static void require(int holds, const char* problem) {
+  if (holds) return;
+  fprintf(stderr, "%s: %s\n", call.symbol, problem);
+  exit(1);
+}
+
+void TVMFFIErrorSetRaisedFromCStrParts(const char* kind, const char** parts, int32_t count) {
+  for (int part = 0; part < count; ++part) fputs(parts[part], stderr);
+}
+
+void TVMFFIErrorSetRaisedFromCStr(const char* kind, const char* message) { fputs(message, stderr); }
+
+#ifdef __aarch64__
+static uint64_t get_mode(void) { return __builtin_aarch64_get_fpcr(); }
+static void set_mode(uint64_t mode) { __builtin_aarch64_set_fpcr(mode); }
+static uint64_t wanted_mode(void) { return call.rounding << 22 | call.flush * (1 << 24 | 1 << 19); }
+#else
+static uint64_t get_mode(void) { return __builtin_ia32_stmxcsr() & ~0x3F; }  // less the status flags
+static void set_mode(uint64_t mode) { __builtin_ia32_ldmxcsr(mode); }
+static uint64_t wanted_mode(void) { return 0x1F80 | call.rounding << 13 | call.flush * (1 << 15 | 1 << 6); }
+#endif
+
+// Room for an array, and after it memory that faults. Returns where the room ends.
+static char* fenced_room(void) {
+  char* room = mmap(NULL, ROOM + FENCE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  require(room != MAP_FAILED && !mprotect(room + ROOM, FENCE, PROT_NONE), "no memory");
+  return room + ROOM;
+}
+
+static int is_filler(const char* from, const char* to) {
+  while (from < to && *from == (char)FILLER) ++from;
+  return from == to;
+}
+
+static void perform(TVMFFISafeCallType kernel, char** ends) {
+  static char originals[MOST_ARRAYS - 1][ROOM];
+  int64_t bytes = call.bits / 8, arrays = call.inputs + 1;
+  for (int axis = 0; axis < call.rank; ++axis) bytes *= call.shape[axis];
+  require(bytes + 3 * GUARD < ROOM, "the arrays are too large for the driver");
+
+  char* starts[MOST_ARRAYS];
+  DLTensor tensors[MOST_ARRAYS];
+  TVMFFIAny arguments[MOST_ARRAYS + 1], result = {0};
+  for (int i = 0; i < arrays; ++i) {
+    starts[i] = call.offsets[i] < 0 ? ends[i] - bytes : ends[i] - (bytes + GUARD + 127) / 64 * 64 + call.offsets[i];
+    memset(starts[i] - GUARD, FILLER, ends[i] - starts[i] + GUARD);
+    if (i < call.inputs) {
+      require(fread(originals[i], bytes, 1, stdin) == 1, "an input is cut short");
+      memcpy(starts[i], originals[i], bytes);
+    }
+    char* data = i == call.inputs && call.overwritten >= 0 ? starts[call.overwritten] : starts[i];
+    tensors[i] = (DLTensor){data, {call.device, 0}, call.rank, {call.type_code, call.bits, 1}, call.shape, NULL, 0};
+    arguments[i] = (TVMFFIAny){.type_index = kTVMFFIDLTensorPtr, .v_ptr = &tensors[i]};
+  }
+  arguments[arrays] = (TVMFFIAny){.type_index = kTVMFFIInt, .v_int64 = call.k};
+
+  uint64_t usual = get_mode();
+  set_mode(wanted_mode());
+  uint64_t before = get_mode();
+  int status = kernel(NULL, arguments, arrays + call.has_k, &result);
+  uint64_t after = get_mode();
+  set_mode(usual);
+
+  require(status == 0, "the kernel refused the call");
+  require(after == before, "the floating-point mode was not restored");
+  for (int i = 0; i < arrays; ++i) {
+    require(is_filler(starts[i] - GUARD, starts[i]), "it wrote before an array");
+    require(is_filler(starts[i] + bytes, ends[i]), "it wrote after an array");
+    if (i < call.inputs && i != call.overwritten) require(!memcmp(starts[i], originals[i], bytes), "it changed an input");
+  }
+  fwrite(tensors[call.inputs].data, bytes, 1, stdout);
+  fflush(stdout);  // what has arrived when a kernel crashes tells which call it was
+}
+
+int main(int argc, char** argv) {
+  void* library = dlopen(argv[1], RTLD_NOW);
+  require(library != NULL, dlerror());
+  char* ends[MOST_ARRAYS] = {fenced_room(), fenced_room(), fenced_room()};
+  while (fread(&call, sizeof call, 1, stdin) == 1) {
+    TVMFFISafeCallType kernel = (TVMFFISafeCallType)dlsym(library, call.symbol);
+    require(kernel != NULL, "no such kernel");
+    perform(kernel, ends);
+  }
+  return 0;
+}

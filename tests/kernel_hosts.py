@@ -1,0 +1,135 @@
+"""Runs each target's kernels on this machine: directly, under qemu, or from their CUDA source."""
+
+import functools
+import io
+import os
+import platform
+import re
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+import tvm_ffi.libinfo
+from programs import ROOT, required, run, run_python
+
+from tvmops.compiler.toolchain import linker
+from tvmops.kernels import catalogue
+from tvmops.manifest import SHIPPED_MODULES, Manifest, home, source_digest
+from tvmops.runtime.host import this_host
+from tvmops.runtime.modules import why_cannot_run
+from tvmops.targets import TARGETS
+
+INCLUDES = [f"-I{tvm_ffi.libinfo.find_include_path()}", f"-I{tvm_ffi.libinfo.find_dlpack_include_path()}"]
+# The least of qemu's processors that should run each target. It has none with AVX-512.
+OLDEST_CPUS = {"x86-64": "qemu64,-sse3", "avx2": "Haswell", "aarch64": "cortex-a53"}
+
+
+class Runner(NamedTuple):
+    command: list
+    """Ends with the driver."""
+    libraries: dict
+    """By symbol."""
+    manifest: Manifest
+
+    def faults(self, calls):
+        """What is wrong with these calls, at most once for a kernel. They must all be in one library."""
+        symbols = [self.manifest.kernels[call.kernel.name]["symbol"] for call in calls]
+        device = TARGETS[self.manifest.target].device
+        request = b"".join(call.packed(symbol, device) for call, symbol in zip(calls, symbols, strict=True))
+        done = subprocess.run(
+            [*self.command, self.libraries[symbols[0]]], input=request, capture_output=True, timeout=900
+        )
+        outputs, faults = io.BytesIO(done.stdout), {}
+        for call in calls:
+            output = outputs.read(call.expected.nbytes)
+            if not output:
+                ending = signal.Signals(-done.returncode).name if done.returncode < 0 else "stopped"
+                return [*faults.values(), f"{call}: {ending} {done.stderr.decode()[-500:]}"]
+            if call.kernel not in faults and (fault := call.fault_in(output)):
+                faults[call.kernel] = fault
+        return list(faults.values())
+
+
+@functools.cache
+def module_of(target):
+    """The shipped module's folder and manifest. Another CPU family's is built, from the object cache."""
+    root = SHIPPED_MODULES
+    if TARGETS[target].machine not in (None, platform.machine()):
+        required(f"{TARGETS[target].machine}-linux-gnu-gcc")
+        root = home() / "foreign"
+        run_python("-m", "tvmops", "build", "--isa", target, "--output", root)
+    elif target == "cuda":
+        required("nvcc")
+    manifest = Manifest.read(root / target)
+    assert manifest.source_digest == source_digest(), "the module is out of date: run `./run test`"
+    return root / target / manifest.library, manifest
+
+
+@functools.cache
+def driver_for(machine):
+    """Kept in the tests' scratch TVMOPS_HOME, like all that is made here."""
+    driver, target = home() / f"driver-{machine}", next(each for each in TARGETS.values() if each.machine == machine)
+    run(*linker(target), "-O2", "-rdynamic", *INCLUDES, ROOT / "tests" / "kernel_driver.c", "-o", driver, "-ldl")
+    return driver
+
+
+def emulator(machine, cpu):
+    libraries = [] if machine == platform.machine() else ["-L", f"/usr/{machine}-linux-gnu"]
+    return [required(f"qemu-{machine}"), *libraries, "-cpu", cpu]
+
+
+def cpu_runner(target, cpu=None):
+    """Emulated if a processor is named, or if this one cannot run the target."""
+    machine, lack = TARGETS[target].machine, why_cannot_run(TARGETS[target], this_host())
+    if lack and target not in OLDEST_CPUS:
+        pytest.skip(f"this CPU lacks {target}, and so does qemu")
+    prefix = emulator(machine, cpu or OLDEST_CPUS[target]) if cpu or lack else []
+    library, manifest = module_of(target)
+    libraries = {entry["symbol"]: library for entry in manifest.kernels.values()}
+    return Runner([*prefix, driver_for(machine)], libraries, manifest)
+
+
+def _cuda_headers():
+    """nvcc on the PATH may be a script, so only it knows where its toolkit is."""
+    steps = run(required("nvcc"), "--dryrun", "-c", "any.cu", "-o", "any.o").stderr
+    return sorted(set(re.findall(r'"(-I[^"]+)"', steps)))
+
+
+@functools.cache
+def cuda_runner():
+    """The sources that nvcc compiled, built by g++. A misaligned access traps, as it would fault on a GPU."""
+    from tvmops.compiler.build import plan
+
+    _, manifest = module_of("cuda")
+    module = plan(TARGETS["cuda"], catalogue(), manifest.architectures)
+    assert module.entries == manifest.kernels
+    shim, ffi = home() / "cuda_shim.h", Path(tvm_ffi.libinfo.find_libtvm_ffi())
+    compiler = [required("g++"), "-std=c++17", "-w", "-fPIC", "-ffp-contract=off", *INCLUDES, *_cuda_headers()]
+    compiler += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+    run(*compiler, "-x", "c++-header", ROOT / "tests" / shim.name, "-o", f"{shim}.gch")
+
+    def library_of(unit):
+        library, source = home() / f"{unit.path.stem}.so", unit.compile().with_suffix(".cu")
+        run(
+            *compiler,
+            "-shared",
+            f"-Wl,-rpath,{ffi.parent}",
+            "-include",
+            shim,
+            "-x",
+            "c++",
+            source,
+            "-x",
+            "none",
+            ffi,
+            "-o",
+            library,
+        )
+        return dict.fromkeys(unit.functions, library)
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        libraries = {symbol: path for found in pool.map(library_of, module.units) for symbol, path in found.items()}
+    return Runner([driver_for(platform.machine())], libraries, manifest)

@@ -1,0 +1,86 @@
+"""The CUDA module's machine code, and the counting of it."""
+
+import json
+
+import pytest
+from kernel_hosts import module_of
+
+from tvmops.cli import main
+from tvmops.kernels import Kernel, catalogue
+from tvmops.ops import Triangle
+from tvmops.sass.counts import count
+from tvmops.sass.listing import Function, parse_instructions, ptx_entries
+from tvmops.sass.report import static_counts
+
+# The usual shape of a kernel. A star marks the common path.
+LISTING = """
+* S2R R0, SR_TID.X
+* @P0 BRA 0xd0
+* LDG.E.128 R4, desc[UR4][R2.64]
+* @P0 BRA P1, 0x60
+  MOV R8, 0x60
+  CALL.REL.NOINC 0x100
+* @!P2 BRA 0x90
+* DFMA R4, R4, R4, R6
+* BRA 0xa0
+* F2F.F32.F64 R4, R4
+* DADD R6, R4, R6
+* @!P0 STG.E.128 desc[UR4][R2.64], R4
+  @!P0 EXIT
+  LDG.E.64 R4, desc[UR4][R2.64]
+  STG.E.64 desc[UR4][R2.64], R4
+  EXIT
+  DMUL R4, R4, R4
+  RET.REL.NODEC R8 0x0
+"""
+
+
+def counted(listing, local_bytes=0):
+    lines = listing.strip("\n").splitlines()
+    text = "".join(f"   /*{16 * place:04x}*/   {line[2:]} ;  /* 0x0 */\n" for place, line in enumerate(lines))
+    return count(Function(32, local_bytes, parse_instructions(text)), "float64")
+
+
+def test_both_sides_of_a_branch_count_but_neither_slow_calls_nor_the_scalar_path():
+    counts = counted(LISTING)
+    assert (counts.instructions, counts.fp64_instructions) == (LISTING.count("*") / 2, 3 / 2)
+    assert counts.share_of_budget(Kernel("j0", "value", "float64")) == pytest.approx(5 / 160)
+    assert counts.problems == []
+
+
+def test_spills_and_lost_wide_accesses_are_problems():
+    assert counted(LISTING, local_bytes=8).problems == ["spills"]
+    assert counted(LISTING.replace("LDG.E.128", "LDG.E.64")).problems == ["narrow accesses"]
+    assert counted(LISTING.replace("STG.E.128", "STG.E.64")).problems == ["no 128-bit store"]
+
+
+def arrays_read(kernel):
+    if isinstance(kernel.operator, Triangle):
+        return int(kernel.mode != "grad")
+    return 1 + (kernel.mode == "vjp")
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_no_kernel_spills_or_loses_a_wide_access(architecture):
+    module_of("cuda")
+    found = {kernel: counts for kernel, (_, counts) in static_counts(catalogue(), architecture).items()}
+    assert {kernel.name: counts.problems for kernel, counts in found.items() if counts.problems} == {}
+    loads = {kernel: counts.wide_loads / counts.wide_stores for kernel, counts in found.items()}
+    assert loads == {kernel: arrays_read(kernel) for kernel in catalogue()}
+
+
+def test_every_kernel_has_ptx_for_later_gpus():
+    library, manifest = module_of("cuda")
+    assert ptx_entries(library) == {f"{manifest.kernels[kernel.name]['symbol']}_kernel" for kernel in catalogue()}
+
+
+def test_the_command_labels_its_figures(capsys):
+    module_of("cuda")
+    assert main(["sass", "--ops", "i0e", "--dtypes", "float64", "--json"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert document["kind"] == "static counts, not timings"
+    assert [result["mode"] for result in document["results"]] == ["value", "vjp", "grad"]
+    assert all(0 < result["fp64_instructions"] < result["instructions"] for result in document["results"])
+
+    assert main(["sass", "--arch", "sm_75"]) == 1
+    assert "built for sm_80, sm_90, not for sm_75" in capsys.readouterr().err

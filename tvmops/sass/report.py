@@ -1,0 +1,27 @@
+"""The counts of the CUDA kernels that a call would use."""
+
+from collections.abc import Sequence
+
+from ..kernels import Kernel
+from ..runtime.errors import TvmopsError
+from ..runtime.modules import chosen_modules
+from .counts import Counts, count
+from .listing import machine_code
+
+
+def static_counts(kernels: Sequence[Kernel], architecture: str | None = None) -> dict[Kernel, tuple[str, Counts]]:
+    """For one architecture, by default the newest in each kernel's module, which is returned with the counts."""
+    choice, found = chosen_modules("cuda"), {}
+    if missing := [kernel for kernel in kernels if choice.holder(kernel) is None]:
+        raise TvmopsError(choice.why_missing(missing[0]))
+    for module in choice.modules:
+        entries, built = module.manifest.kernels, module.manifest.architectures
+        names = {each: f"{entries[each.name]['symbol']}_kernel" for each in kernels if choice.holder(each) is module}
+        if not names:
+            continue
+        chosen = architecture or built[-1]
+        if chosen not in built:
+            raise TvmopsError(f"the module in {module.folder} is built for {', '.join(built)}, not for {chosen}")
+        functions = machine_code(module.folder / module.manifest.library, chosen, set(names.values()))
+        found |= {kernel: (chosen, count(functions[name], kernel.dtype)) for kernel, name in names.items()}
+    return {kernel: found[kernel] for kernel in kernels}
