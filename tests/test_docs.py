@@ -1,0 +1,37 @@
+"""Every Python example in the README and the docs runs. The blocks of one page share their names, in order."""
+
+import re
+from pathlib import Path
+
+import pytest
+from programs import ROOT, run, run_python
+
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+
+
+def examples_of(page: Path):
+    """The code alone, on the lines that it has in the page, so that a traceback points there."""
+    text, code = page.read_text(), ""
+    for block in BLOCK.finditer(text):
+        code += "\n" * (text.count("\n", 0, block.start(1)) - code.count("\n")) + block[1]
+    return code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    # In its own process, because an example may register an operator or change a setting.
+    program = f"exec(compile({examples_of(page)!r}, {str(page)!r}, 'exec')); print('finished')"
+    assert run_python("-c", program, cwd=tmp_path).stdout.endswith("finished\n")
+
+
+def test_the_demo_prints_values_gradients_and_timings(tmp_path):
+    values, _, timings = run_python(ROOT / "examples" / "demo.py", cwd=tmp_path).stdout.partition("Timings")
+    assert re.search(r"\| j0 +\| +0.938469807 .*\| +-0.242268458 ", values)
+    assert re.search(r"\| k1e +\|.*\d", timings)
+
+
+def test_the_script_explains_itself():
+    done = run(ROOT / "run", check=False)
+    assert done.returncode == 2
+    assert "./run demo" in done.stderr
