@@ -7,11 +7,17 @@ from ..scalar.formats import width
 from ..scalar.value import expand, in_order
 from ..te.formula import unwrap, working_bytes
 
-Choose: TypeAlias = Callable[[Any, str, Sequence[int]], Any]
-"""Given the schedule, the choice's name and its options, returns a number or a sampled variable."""
+Choose: TypeAlias = Callable[[Any, str, Sequence[Any]], Any]
+"""Given the schedule, the choice's name and its options, returns one.
+
+A number may come back as a sampled variable, so a schedule can branch only on a choice between words.
+"""
+
+_LONG_FORMULA = 10
+_OPERATIONS: dict[str, int] = {}  # a search schedules one formula many times
 
 
-def take_default(schedule: Any, name: str, options: Sequence[int]) -> int:
+def take_default(schedule: Any, name: str, options: Sequence[Any]) -> Any:
     return options[0]
 
 
@@ -28,5 +34,15 @@ class Facts(NamedTuple):
     def of(cls, schedule: Any, block: Any) -> "Facts":
         store = schedule.get(block).body
         formula, _ = unwrap(store.value)
-        operations = sum(bool(node.args) for node in in_order([expand(formula)]))
-        return cls(width(str(store.buffer.dtype)) // 8, working_bytes(formula), operations)
+        if formula.digest not in _OPERATIONS:
+            _OPERATIONS[formula.digest] = sum(bool(node.args) for node in in_order([expand(formula)]))
+        return cls(width(str(store.buffer.dtype)) // 8, working_bytes(formula), _OPERATIONS[formula.digest])
+
+    @property
+    def is_long(self) -> bool:
+        return self.operations >= _LONG_FORMULA
+
+    @property
+    def unrollings(self) -> list[int]:
+        """More copies of a long formula only take longer to compile."""
+        return [1, 2] if self.is_long else [1, 2, 4]

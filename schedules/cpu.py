@@ -7,7 +7,7 @@ from .choices import Choose, Facts, preferring
 
 # A polynomial is one long chain of dependent operations. Interleaving several registers fills the gaps in it.
 _INTERLEAVE = {"avx512": 4, "avx2": 2, "x86-64": 1, "aarch64": 2}
-_LONG_FORMULA = 10
+_REGISTERS = (0.5, 1, 2, 3, 4, 6, 8)  # below one, a narrower register; above, interleaving
 
 
 def schedule(sch: Any, target: Target, choose: Choose) -> None:
@@ -16,7 +16,11 @@ def schedule(sch: Any, target: Target, choose: Choose) -> None:
     if not loops:
         return
     register = target.vector_bytes // facts.working_bytes
-    interleave = _INTERLEAVE[target.name] if facts.operations >= _LONG_FORMULA else 1
-    lanes = choose(sch, "lanes", preferring(register * interleave, [register * times for times in (1, 2, 3, 4, 6, 8)]))
-    _, inner = sch.split(loops[-1], [None, lanes])
-    sch.vectorize(inner)
+    interleave = _INTERLEAVE[target.name] if facts.is_long else 1
+    lanes = choose(sch, "lanes", preferring(register * interleave, [int(register * times) for times in _REGISTERS]))
+    vectors, unrolled, lane = sch.split(loops[-1], [None, choose(sch, "unroll", facts.unrollings), lanes])
+    if len(loops) > 1:
+        _, row = sch.split(loops[-2], [None, choose(sch, "tile_rows", [1, 2, 4, 8])])
+        sch.reorder(vectors, row)
+    sch.unroll(unrolled)
+    sch.vectorize(lane)
