@@ -58,7 +58,10 @@ class Manifest:
     architectures: list[str]
     """For CUDA, the GPUs with machine code. Later ones compile the PTX that comes with it."""
     kernels: dict[str, dict[str, Any]]
-    """By kernel name: its "symbol" in the library, its "content" digest, and its "schedule" with an "origin"."""
+    """By kernel name: its "symbol" in the library, its "content" digest, and its "schedule" with an "origin".
+
+    "tuned", if present, lists a further "symbol" and "schedule" for each "device" with winners, by precedence.
+    """
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
@@ -67,5 +70,8 @@ class Manifest:
 
     def write(self, folder: Path) -> None:
         draft = folder / f"{FILE_NAME}.{os.getpid()}"
-        draft.write_text(json.dumps(asdict(self), indent=1))
-        draft.replace(folder / FILE_NAME)
+        try:
+            draft.write_text(json.dumps(asdict(self), indent=1))
+            draft.replace(folder / FILE_NAME)
+        finally:
+            draft.unlink(missing_ok=True)

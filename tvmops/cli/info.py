@@ -36,6 +36,8 @@ def _summary(facts: dict[str, Any]) -> str:
     hardware = "; ".join(facts["hardware"]) or "no NVIDIA driver or GPU found"
     lines = [("tvmops", f"{facts['version']}, with apache-tvm-ffi {facts['ffi_version']} on {facts['machine']}")]
     lines.append(("device", hardware + (f"; threads: {facts['threads']}" if facts["device"] == "cpu" else "")))
+    if facts["tuning_device"]:
+        lines.append(("tuned as", facts["tuning_device"]))
     lines.append(("home", facts["home"]))
     for module in facts["modules"]:
         target = " ".join([module["target"], *module["architectures"]])
@@ -46,14 +48,17 @@ def _summary(facts: dict[str, Any]) -> str:
     return "\n".join(f"{label:12} {text}" for label, text in lines)
 
 
+def _origin(schedule: dict[str, Any]) -> str:
+    detail = schedule.get("reason") or f"{schedule.get('trials')} trials"
+    return f"{schedule.get('origin')} ({detail})"
+
+
 def _schedule_rows(facts: dict[str, Any], kernels: list[Kernel]) -> list[list[str]]:
     """A row for each set of kernels with one source, merged over types, then modes, then operators."""
     rows = []
     for kernel in kernels:
         entry = facts["kernels"][kernel.name]
-        source = (
-            [f"{entry['target']}, {entry['module']}", entry["schedule"].get("origin", "")] if entry else ["none", ""]
-        )
+        source = [f"{entry['target']}, {entry['module']}", _origin(entry["schedule"])] if entry else ["none", ""]
         rows.append([*kernel, *source])
     for column in (2, 1, 0):
         merged = defaultdict(list)

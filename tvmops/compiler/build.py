@@ -1,12 +1,16 @@
 """Builds modules: schedules each kernel, compiles what the cache lacks, links, and writes the manifest."""
 
+import ctypes
 import multiprocessing
 import os
 import platform
+import shutil
+import signal
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,12 +19,20 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from ..kernels import Kernel, catalogue
-from ..manifest import FORMAT, Manifest, file_digest, source_digest
+from ..manifest import FORMAT, Manifest, file_digest, source_digest, user_modules
+from ..runtime.errors import TvmopsError
 from ..schedules import default_schedule
 from ..targets import CUDA_ARCHITECTURES, TARGETS, Target
+from ..tuning import records, store
+from ..tuning.history import History, outcome
+from ..tuning.space import kernel_content, space_of
 from . import toolchain
 from .objects import Unit, content_of
 from .workload import workload
+
+LOCK_NAME = "build.lock"
+_DRAFT_PREFIX = "draft-"
+_PR_SET_PDEATHSIG = 1
 
 
 class Plan(NamedTuple):
@@ -44,17 +56,49 @@ def native_targets() -> list[Target]:
     return [target for target in TARGETS.values() if target.machine == platform.machine()]
 
 
-def plan(target: Target, kernels: Sequence[Kernel], architectures: Sequence[str] = CUDA_ARCHITECTURES) -> Plan:
+def _tuned(kernel: Kernel, target: Target, histories: Mapping[str, History]) -> list[tuple[Any, dict[str, Any]]]:
+    """A function for each device that has winners on record, and where it came from."""
+    return [
+        (
+            space_of(kernel, target).by_size(result["decisions"]),
+            {"origin": origin, "device": device.name, **result},
+        )
+        for origin, history in histories.items()
+        for device, known in history.by_device(kernel).items()
+        if (result := outcome(known))["decisions"]
+    ]
+
+
+def plan(
+    target: Target,
+    kernels: Sequence[Kernel],
+    architectures: Sequence[str] = CUDA_ARCHITECTURES,
+    origins: Sequence[str] = ("shipped",),
+) -> Plan:
+    """Each kernel in its default schedule, and beside it as tuned in the logs of `origins`, for the runtime to pick.
+
+    So a module does not depend on the machine that builds it.
+    """
+    logs = {origin: records.read(store.log_folders()[origin]).warn() for origin in origins}
+    histories = {origin: History(r for r in log if r.device.target == target.name) for origin, log in logs.items()}
     on_gpu = target.device == "cuda"
     chosen = tuple(toolchain.checked_architectures(architectures)) if on_gpu else ()
     entries: dict[str, dict[str, Any]] = {}
     groups: dict[str, dict[str, Any]] = defaultdict(dict)
     for kernel in kernels:
-        content = content_of(workload(kernel))
+        content = kernel_content(kernel)
         symbol = f"{kernel.op}_{kernel.mode}_{content[:12]}"  # kernels that are the same are built once
         entries[kernel.name] = {"symbol": symbol, "content": content, "schedule": {"origin": "default"}}
         # nvcc spends seconds on its headers, so it gets a whole operator at a time.
-        groups[kernel.op if on_gpu else symbol][symbol] = default_schedule(workload(kernel), target).mod["main"]
+        groups[kernel.op if on_gpu else symbol][symbol] = default = default_schedule(workload(kernel), target).mod[
+            "main"
+        ]
+        for function, schedule in _tuned(kernel, target, histories):
+            own = symbol
+            if content_of(function) != content_of(default):
+                own = f"{symbol}_{content_of(function)[:12]}"
+                groups[f"{kernel.op} tuned" if on_gpu else own][own] = function
+            entries[kernel.name].setdefault("tuned", []).append({"symbol": own, "schedule": schedule})
     return Plan(target, chosen, entries, [Unit(target, functions, chosen) for functions in groups.values()])
 
 
@@ -65,16 +109,25 @@ def _compile_pending(index: int) -> None:
     _pending[index].compile()
 
 
-def compile_units(units: Sequence[Unit]) -> None:
+def _die_with_parent() -> None:
+    """An orphan would wait for work for ever, and hold the locks that it inherited. Ctrl-C ends it without a word."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def compile_units(units: Sequence[Unit], show_progress: bool = True) -> None:
     """Compile those that are not cached, on every core."""
     _pending[:] = sorted((unit for unit in units if not unit.path.exists()), key=lambda unit: -len(unit.functions))
     if not _pending:
         return
-    pool = ProcessPoolExecutor(min(len(os.sched_getaffinity(0)), len(_pending)), multiprocessing.get_context("fork"))
+    cores, hidden = min(len(os.sched_getaffinity(0)), len(_pending)), None if show_progress else True
+    pool = ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _die_with_parent)
     try:
         jobs = [pool.submit(_compile_pending, index) for index in range(len(_pending))]
-        for job in tqdm(as_completed(jobs), total=len(jobs), desc="compiling", unit="file", disable=None):
+        for job in tqdm(as_completed(jobs), total=len(jobs), desc="compiling", unit="file", disable=hidden):
             job.result()
+    except BrokenProcessPool as error:
+        raise TvmopsError("the compiler crashed or was killed: is the disk or the memory full?") from error
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -82,7 +135,9 @@ def compile_units(units: Sequence[Unit]) -> None:
 def install(module: Plan, folder: Path) -> Manifest:
     """Link a compiled plan into `folder`. A reader sees the old module or the new one, never a part."""
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+    for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):
+        shutil.rmtree(abandoned)
+    with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=folder) as scratch:
         draft = Path(scratch, "kernels.so")
         toolchain.link(module.target, [unit.path for unit in module.units], draft)
         library_digest = file_digest(draft)
@@ -116,12 +171,13 @@ def _with_earlier(kernels: Sequence[Kernel], folder: Path) -> list[Kernel]:
 def build(
     targets: Sequence[Target], kernels: Sequence[Kernel], root: Path, architectures: Sequence[str] = CUDA_ARCHITECTURES
 ) -> list[Built]:
-    """Write one module for each target under `root`."""
+    """Write one module for each target under `root`. The user's logs go only into the user's own modules."""
+    origins = list(store.log_folders()) if root.resolve() == user_modules().resolve() else ["shipped"]
     for target in targets:
         toolchain.linker(target)  # fail before the work, not after
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / "build.lock"):
-        plans = [plan(target, _with_earlier(kernels, root / target.name), architectures) for target in targets]
+    with FileLock(root / LOCK_NAME):
+        plans = [plan(target, _with_earlier(kernels, root / target.name), architectures, origins) for target in targets]
         missing = [sum(not unit.path.exists() for unit in module.units) for module in plans]
         compile_units([unit for module in plans for unit in module.units])
         return [

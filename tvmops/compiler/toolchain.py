@@ -40,9 +40,13 @@ def nvcc_version() -> str:
     return _run([_nvcc(), "--version"])
 
 
+def known_architectures() -> list[str]:
+    return _run([_nvcc(), "--list-gpu-code"]).split()
+
+
 def checked_architectures(names: Sequence[str]) -> list[str]:
     """Names such as sm_89, 89 or 8.9 as nvcc spells them, oldest first."""
-    known = _run([_nvcc(), "--list-gpu-code"]).split()
+    known = known_architectures()
     chosen = {"sm_" + re.sub(r"^sm_?|\.", "", name.strip().lower()): name for name in names if name.strip()}
     if unknown := [name for spelled, name in chosen.items() if spelled not in known] or not chosen:
         raise TvmopsError(f"this nvcc builds for {', '.join(known)}, not for {unknown if chosen else 'nothing'}")
@@ -64,7 +68,8 @@ def compile_cuda(source: Path, output: Path, architectures: Sequence[str], unit:
 
 def linker(target: Target) -> list[str]:
     if target.device == "cuda":
-        return [_nvcc(), "-Wno-deprecated-gpu-targets", "-Xlinker", "-s"]
+        libraries = Path(_nvcc()).parents[1] / "lib"  # NVIDIA's wheels put them here, and nvcc looks in lib64
+        return [_nvcc(), "-Wno-deprecated-gpu-targets", f"-L{libraries}", "-Xlinker", "-s"]
     native = target.machine == platform.machine()
     command = shlex.split(os.environ.get("CC", "cc")) if native else [f"{target.machine}-linux-gnu-gcc"]
     if not command or shutil.which(command[0]) is None:

@@ -13,6 +13,7 @@ from ..manifest import FILE_NAME, FORMAT, SHIPPED_MODULES, Manifest, file_digest
 from ..targets import TARGETS, Target
 from .errors import TvmopsError
 from .host import Host, this_host
+from .identity import known_device_name
 
 Compiled: TypeAlias = Callable[..., None]
 """A loaded kernel. `tvmops.kernels` says how to call it."""
@@ -23,6 +24,14 @@ class Module(NamedTuple):
     folder: Path
     manifest: Manifest
     library: Any  # a tvm_ffi.Module
+
+    def variant(self, kernel: Kernel) -> dict[str, Any]:
+        """The "symbol" and "schedule" for this machine: as tuned on a device of its name, or else the default."""
+        entry, device = self.manifest.kernels[kernel.name], TARGETS[self.manifest.target].device
+        fitting = (
+            tuned for tuned in entry.get("tuned", ()) if tuned["schedule"]["device"] == known_device_name(device)
+        )
+        return next(fitting, entry)
 
 
 class PassedOver(NamedTuple):
@@ -94,6 +103,12 @@ def _checked_manifest(folder: Path, target: Target, host: Host) -> Manifest:
     return manifest
 
 
+def _implements(library: Any, entry: dict[str, Any]) -> bool:
+    tuned = entry.get("tuned", ())
+    symbols = {variant["symbol"] for variant in (entry, *tuned)}
+    return all(map(library.implements_function, symbols)) and all(variant["schedule"]["device"] for variant in tuned)
+
+
 def _open_module(origin: str, folder: Path, target: Target, host: Host) -> Module:
     manifest = _checked_manifest(folder, target, host)
     import tvm_ffi  # late, because it imports torch wherever that is installed
@@ -103,7 +118,7 @@ def _open_module(origin: str, folder: Path, target: Target, host: Host) -> Modul
     except RuntimeError as error:
         raise _Unusable(f"{manifest.library} does not load: {error}") from error
     try:
-        absent = [name for name, entry in manifest.kernels.items() if not library.implements_function(entry["symbol"])]
+        absent = [name for name, entry in manifest.kernels.items() if not _implements(library, entry)]
     except (AttributeError, KeyError, TypeError) as error:
         raise _Unusable(f"{FILE_NAME} is damaged: its kernels are not listed properly") from error
     if absent:
@@ -169,4 +184,4 @@ def load_kernel(kernel: Kernel, target: str = "cpu") -> Compiled:
     module = choice.holder(kernel)
     if module is None:
         raise TvmopsError(choice.why_missing(kernel))
-    return module.library.get_function(module.manifest.kernels[kernel.name]["symbol"])
+    return module.library.get_function(module.variant(kernel)["symbol"])

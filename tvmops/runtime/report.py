@@ -10,6 +10,7 @@ from typing import Any
 from ..kernels import Kernel
 from ..manifest import home
 from .host import this_host
+from .identity import known_device_name
 from .modules import Choice, chosen_modules
 from .threads import get_num_threads
 
@@ -36,6 +37,7 @@ def report(device: str, kernels: Iterable[Kernel]) -> dict[str, Any]:
     return {
         "device": device,
         "hardware": [cpu_name()] if device == "cpu" else gpu_names(),
+        "tuning_device": known_device_name(device),
         "machine": host.machine,
         "threads": get_num_threads(),
         "ffi_version": host.ffi_version,
@@ -72,5 +74,7 @@ def _kernel_entry(choice: Choice, kernel: Kernel) -> dict[str, Any] | None:
     module = choice.holder(kernel)
     if module is None:
         return None
-    schedule = module.manifest.kernels[kernel.name].get("schedule", {})
+    schedule = module.variant(kernel).get("schedule", {})
+    if schedule.get("origin") == "default":
+        schedule = schedule | {"device": None, "trials": 0, "reason": "no tuning logs for this device"}
     return {"target": module.manifest.target, "module": module.origin, "schedule": schedule}

@@ -1,0 +1,102 @@
+"""Time schedules side by side: naive, default, shipped, yours as tuned, those in given logs, and your own functions.
+
+They take turns on the same arrays, once each has given the default's bits. It needs the extra tvmops[compiler].
+"""
+
+import argparse
+import itertools
+import runpy
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from .. import tuning
+from ..kernels import MODES
+from ..runtime.errors import TvmopsError
+from ..targets import TARGETS
+from ._options import count, list_of, names_from
+from ._output import print_json, table
+from .bench import _check_plot, _figure
+
+_MOST_PLOTTED = 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    parser.set_defaults(dtypes=["float32"])
+    add("--modes", type=names_from(MODES), default=["value"], metavar="A,B", help="default: value")
+    add("--isa", choices=[name for name in TARGETS if name != "cuda"], help="by default the one that calls here use")
+    add("--logs", type=Path, nargs="+", action="extend", default=[], metavar="PATH", help="log files or folders")
+    add("--schedule", action="append", default=[], metavar="FILE.py:FUNCTION", help="your own; this runs the file")
+    add("--sizes", type=list_of(count), default=[], metavar="1k,1M", help="elements; by default those of tuning")
+    add("--rounds", type=count, default=9, metavar="N", help="turns for each schedule (default: 9)")
+    add("--recorded", action="store_true", help="time nothing, and show what the logs recorded on every device")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
+    add("--show", choices=("trace", "source"), help="time nothing, and print this of each schedule")
+
+
+def _load_schedule(text: str) -> Callable[..., object]:
+    file, _, name = text.rpartition(":")
+    if not Path(file).is_file():
+        raise TvmopsError(f"--schedule takes FILE.py:FUNCTION, and {file or text} is not such a file and function")
+    try:
+        function = runpy.run_path(file).get(name)
+    except Exception as error:
+        raise TvmopsError(f"{file} failed: {error!r}") from error
+    if not callable(function):
+        raise TvmopsError(f"{file} has no function {name}")
+    return function
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    from ..tuning.records import key_of
+
+    return [
+        f"{row['size']} ({'x'.join(map(str, row['shape']))})",
+        row["schedule"] + (f", as recorded on {row['recorded_on']}" if row["recorded_on"] else ""),
+        f"{_figure(row['seconds'] * 1e6)} ± {row['spread'] / row['seconds']:.1%}",
+        _figure(row["gigabytes_per_second"]),
+        "" if row["share_of_copy"] is None else f"{row['share_of_copy']:.0%}",
+        f"{row['speedup']:.2f}x",
+        key_of(row["differences"] or {}),
+    ]
+
+
+def _print_tables(report: dict[str, Any]) -> None:
+    if report["device"]:
+        print(", ".join(report["device"].values()), end="\n\n")
+    headers = ["Size", "Schedule", "µs", "GB/s", "Of a copy", "Over the default", "Decisions that differ"]
+    for kernel, rows in itertools.groupby(report["results"], lambda row: row["kernel"]):
+        print(f"{kernel}:\n\n{table(map(_cells, rows), headers)}\n")
+    for failure in report["failures"]:
+        print(f"{failure['kernel']}: {failure['schedule']} was not timed: {failure['error']}")
+
+
+def _print_listings(listings: list[dict[str, Any]]) -> None:
+    for listing in listings:
+        print(f"==> {listing['kernel']}, {listing['schedule']} ({', '.join(listing['sizes'])})\n{listing['text']}\n")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ..tuning.selection import select_kernels
+
+    if args.plot:
+        _check_plot(args.plot)
+        if len(select_kernels(args.ops, args.dtypes, args.modes)) > _MOST_PLOTTED:
+            raise TvmopsError(f"--plot draws at most {_MOST_PLOTTED} kernels: choose with --ops, --dtypes and --modes")
+    compare = tuning.compare  # without the compiler, say so before a schedule's file fails to import it
+    options = {name: getattr(args, name) for name in ("target", "ops", "dtypes", "modes", "isa", "logs")}
+    options["schedules"] = {text: _load_schedule(text) for text in args.schedule}
+    if args.show:
+        (print_json if args.json else _print_listings)(tuning.listings(args.show, **options))
+        return 0
+    report = compare(**options, elements=args.sizes, rounds=args.rounds, recorded=args.recorded)
+    if not report["results"]:
+        raise TvmopsError("no log holds a current winner for these kernels")
+    (print_json if args.json else _print_tables)(report)
+    if args.plot:
+        from ..tuning.plot import draw
+
+        draw(report, args.plot)
+    return 1 if report["failures"] else 0

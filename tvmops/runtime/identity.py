@@ -1,0 +1,44 @@
+"""The name of this machine's CPU or GPU. A tuned schedule is used only where it is the name that was measured."""
+
+import functools
+import itertools
+import platform
+from pathlib import Path
+
+from .errors import TvmopsError
+
+# Virtual machines give many generations one model name, so the numbers belong to it.
+_CPU_NUMBERS = ("cpu family", "model", "CPU implementer", "CPU part")
+
+
+def _cpu_name() -> str:
+    with Path("/proc/cpuinfo").open(errors="replace") as lines:
+        first_core = (line.partition(":") for line in itertools.takewhile(str.strip, lines))
+        facts = {key.strip(): " ".join(value.split()) for key, _, value in first_core}
+    numbers = ", ".join(f"{key.split()[-1]} {facts[key]}" for key in _CPU_NUMBERS if key in facts)
+    return f"{facts.get('model name', platform.machine())} ({numbers})"
+
+
+def gpu_name(model: str, capability: str) -> str:
+    return f"{model} (sm_{capability.replace('.', '')})"
+
+
+def device_name(device: str) -> str:
+    """Of "cpu" or "cuda"."""
+    if device == "cpu":
+        return _cpu_name()
+    from .driver import gpus
+
+    names = sorted({gpu_name(*gpu) for gpu in gpus()})
+    if len(names) != 1:
+        raise TvmopsError(f"tuning needs GPUs of one model, not {names}: choose with CUDA_VISIBLE_DEVICES")
+    return names[0]
+
+
+@functools.cache
+def known_device_name(device: str) -> str | None:
+    """None where it cannot be told, and so no tuned schedule applies."""
+    try:
+        return device_name(device)
+    except (TvmopsError, OSError):
+        return None

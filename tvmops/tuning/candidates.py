@@ -1,0 +1,50 @@
+"""Compiles scheduled functions into libraries that a worker can load."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ..compiler import toolchain
+from ..compiler.build import compile_units
+from ..compiler.objects import Unit, content_of
+from ..targets import TARGETS
+from .records import Device
+from .worker import Program
+
+
+def symbol_of(function: Any) -> str:
+    return f"candidate_{content_of(function)}"
+
+
+def _units(device: Device, functions: Sequence[Any], count: int) -> list[Unit]:
+    shares = ({symbol_of(function): function for function in functions[first::count]} for first in range(count))
+    return [Unit(TARGETS[device.target], share, device.architectures) for share in shares if share]
+
+
+def compile_programs(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Program]:
+    """By the functions' labels. One that breaks the compiler is reported and left out."""
+    distinct = list({symbol_of(function): function for function in functions.values()}.values())
+    # nvcc spends seconds on its headers, so it gets one file for each core.
+    units = _units(device, distinct, len(os.sched_getaffinity(0)) if device.target == "cuda" else len(distinct))
+    faults: dict[str, str] = {}
+    try:
+        compile_units(units, show_progress=False)
+    except RuntimeError:
+        units = _units(device, distinct, len(distinct))
+        for unit in units:
+            try:
+                compile_units([unit], show_progress=False)
+            except RuntimeError as fault:
+                faults |= dict.fromkeys(unit.functions, str(fault).strip())
+    programs: dict[str, Program] = {}
+    for unit in units:
+        if unit.path.exists():
+            toolchain.link(unit.target, [unit.path], library := folder / f"{unit.path.stem}.so")
+            programs |= {symbol: Program(str(library), symbol) for symbol in unit.functions}
+    symbols = {label: symbol_of(function) for label, function in functions.items()}
+    for label, symbol in symbols.items():
+        if symbol in faults:
+            print(f"tvmops: {label} does not compile: {faults[symbol]}", file=sys.stderr)
+    return {label: programs[symbol] for label, symbol in symbols.items() if symbol in programs}

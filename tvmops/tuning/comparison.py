@@ -1,0 +1,253 @@
+"""Times schedules side by side, or reads what logs recorded of them."""
+
+import math
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+from tqdm import tqdm
+from tvm import s_tir
+
+from ..compiler.lower import build_module, cuda_source
+from ..compiler.workload import workload
+from ..kernels import Kernel
+from ..runtime.errors import TvmopsError
+from ..runtime.identity import known_device_name
+from ..schedules import naive_schedule
+from ..targets import TARGETS, Target
+from . import records, sizes, store
+from .candidates import compile_programs
+from .history import History, chosen, distinct, report_stale
+from .records import Decisions, Device, Record
+from .selection import Names, check_positive, local_device, select_kernels, select_target
+from .space import Space, space_of
+from .worker import TIMEOUT, CandidateFailed, Program, Worker
+
+OwnSchedule: TypeAlias = Callable[[Any, Target], object]
+"""Given an unscheduled `tvm.s_tir.Schedule` whose one block is "out", and the target, transforms it in place."""
+
+_LARGEST_ARRAY = 1 << 30  # bytes
+
+
+class Contender(NamedTuple):
+    name: str
+    function: Any
+    schedules: dict[str, Any]
+    """By size."""
+    decisions: dict[str, Decisions]
+    """By size, if it lies in the search space."""
+
+
+class _Sources(NamedTuple):
+    """Where schedules come from, beside the naive and the default."""
+
+    installed: dict[str, History]
+    given: dict[str, History]
+    own: Mapping[str, OwnSchedule]
+
+    def logs_of(self, space: Space) -> Iterator[tuple[str, Device, list[Record]]]:
+        """What each log holds for each device of this kind."""
+        for name, history in (self.installed | self.given).items():
+            for device, known in history.by_device(space.kernel).items():
+                if (device.target == "cuda") == (space.target.device == "cuda"):
+                    yield name, device, known
+
+
+def _from_decisions(name: str, space: Space, winners: Mapping[str, Decisions]) -> Contender:
+    whole = {size: winners.get(size, space.default) for size in space.shapes}
+    return Contender(name, space.by_size(whole), {size: space.schedule(each) for size, each in whole.items()}, whole)
+
+
+def _from_schedule(name: str, space: Space, sch: Any) -> Contender:
+    return Contender(name, sch.mod["main"], dict.fromkeys(space.shapes, sch), {})
+
+
+def _contenders(space: Space, here: Device | None, sources: _Sources) -> list[Contender]:
+    """The default comes first."""
+    contenders = [
+        _from_decisions("default", space, {}),
+        _from_schedule("naive", space, naive_schedule(workload(space.kernel), space.target)),
+    ]
+    for name, device, known in sources.logs_of(space):
+        if chosen(known) and device.target == space.target.name and (device == here or name in sources.given):
+            label = name if device == here else f"{name}, tuned on {device.name}"
+            contenders.append(_from_decisions(label, space, chosen(known)))
+    for name, function in sources.own.items():
+        sch = s_tir.Schedule(workload(space.kernel))
+        try:
+            function(sch, space.target)
+        except Exception as error:
+            raise TvmopsError(f"the schedule {name} failed on {space.kernel.name}: {error!r}") from error
+        contenders.append(_from_schedule(name, space, sch))
+    return contenders
+
+
+def _differences(decisions: Decisions | None, default: Decisions) -> Decisions | None:
+    return decisions and {name: value for name, value in decisions.items() if default.get(name) != value}
+
+
+def _figures(space: Space, shape: sizes.Shape, seconds: Sequence[float], default: Sequence[float]) -> dict[str, Any]:
+    low, middle, high = statistics.quantiles(seconds, n=4, method="inclusive") if seconds[1:] else [*seconds] * 3
+    return {
+        "size": sizes.size_class(space.kernel, space.target.device, shape),
+        "shape": shape,
+        "seconds": middle,
+        "spread": (high - low) / 2,
+        "gigabytes_per_second": sizes.traffic(space.kernel, shape) / middle / 1e9,
+        "speedup": statistics.median(default) / middle,
+    }
+
+
+def _recorded_rows(space: Space, name: str, device: Device, known: Sequence[Record]) -> Iterator[dict[str, Any]]:
+    default = space_of(space.kernel, TARGETS[device.target]).default
+    for size, winner in records.winners(known).items():
+        yield {
+            "kernel": space.kernel.name,
+            "schedule": name,
+            "recorded_on": str(device),
+            **_figures(space, *winner.timings[size]),
+            "share_of_copy": None,
+            "differences": _differences(winner.decisions, default),
+        }
+
+
+def _curve(space: Space, name: str, device: Device, known: Sequence[Record]) -> dict[str, Any]:
+    """The speed-up of each trial in turn."""
+    tried = records.trials(known)
+    speedups = {
+        size: [trial.timings[size].speedup if size in trial.timings else None for trial in tried]
+        for size in space.shapes
+    }
+    return {"kernel": space.kernel.name, "schedule": name, "device": str(device), "speedups": speedups}
+
+
+def _sound_programs(
+    space: Space, here: Device, contenders: Sequence[Contender], worker: Worker, scratch: Path
+) -> tuple[dict[str, Program], dict[str, str]]:
+    """The programs that give the default's bits, and what is wrong with the others."""
+    programs = compile_programs(here, {each.name: each.function for each in contenders}, scratch)
+    if "default" not in programs:
+        raise TvmopsError(f"even the default schedule of {space.kernel.name} does not compile")
+    faults = {each.name: "it does not compile" for each in contenders if each.name not in programs}
+    for name, program in list(programs.items())[1:]:
+        try:
+            worker.race(space.kernel, [programs["default"], program], [], 0)
+        except CandidateFailed as failure:
+            faults[name] = str(failure)
+    return {name: program for name, program in programs.items() if name not in faults}, faults
+
+
+def _timed_rows(
+    space: Space, contenders: Sequence[Contender], shape: sizes.Shape, seconds: dict[str, list[float]], copy: float
+) -> Iterator[dict[str, Any]]:
+    copy_rate = 2 * math.prod(shape) * sizes.element_bytes(space.kernel) / copy / 1e9
+    for contender in contenders:
+        if contender.name in seconds:
+            figures = _figures(space, shape, seconds[contender.name], seconds["default"])
+            yield {
+                "kernel": space.kernel.name,
+                "schedule": contender.name,
+                "recorded_on": None,
+                **figures,
+                "share_of_copy": figures["gigabytes_per_second"] / copy_rate,
+                "differences": _differences(contender.decisions.get(figures["size"]), space.default),
+            }
+
+
+def _listings(space: Space, contender: Contender, show: str) -> Iterator[dict[str, Any]]:
+    if show == "trace":
+        texts: dict[str, list[str]] = {}
+        for size, sch in contender.schedules.items():
+            texts.setdefault(str(sch.trace), []).append(size)
+    elif space.target.device == "cuda":
+        texts = {cuda_source({"kernel": contender.function}): list(space.shapes)}
+    else:
+        texts = {build_module({"kernel": contender.function}, space.target).inspect_source("asm"): list(space.shapes)}
+    for text, served in texts.items():
+        yield {"kernel": space.kernel.name, "schedule": contender.name, "sizes": served, "text": text}
+
+
+def _gather(kernels: Sequence[Kernel], logs: Sequence[str | Path], own: Mapping[str, OwnSchedule]) -> _Sources:
+    installed = {origin: History(records.read(folder).warn()) for origin, folder in store.log_folders().items()}
+    given = {f"log {path}": History(records.read_given(Path(path))) for path in logs}
+    if taken := own.keys() & {"default", "naive", *installed, *given}:
+        raise TvmopsError(f"a schedule of your own cannot be called {taken.pop()}")
+    for history in (*installed.values(), *given.values()):
+        report_stale(history, kernels)
+    return _Sources(dict(reversed(installed.items())), given, own)
+
+
+def listings(
+    show: str,
+    target: str = "cpu",
+    ops: Names = None,
+    dtypes: Names = None,
+    *,
+    modes: Names = "value",
+    isa: str | None = None,
+    logs: Sequence[str | Path] = (),
+    schedules: Mapping[str, OwnSchedule] | None = None,
+) -> list[dict[str, Any]]:
+    """The "trace" or the "source" (CUDA, or a CPU's assembly) of each schedule that `compare` would time."""
+    if show not in ("trace", "source"):
+        raise TvmopsError(f"what to show must be 'trace' or 'source', not {show!r}")
+    kernels, chosen_target = distinct(select_kernels(ops, dtypes, modes)), select_target(target, isa)
+    sources, name = _gather(kernels, logs, schedules or {}), known_device_name(target)
+    here = Device(name, chosen_target.name) if name else None
+    spaces = (space_of(kernel, chosen_target) for kernel in kernels)
+    try:
+        return [
+            listing
+            for space in spaces
+            for contender in _contenders(space, here, sources)
+            for listing in _listings(space, contender, show)
+        ]
+    except NotImplementedError as error:
+        raise TvmopsError(f"a schedule does not compile: {error}") from error
+
+
+def compare(
+    target: str = "cpu",
+    ops: Names = None,
+    dtypes: Names = None,
+    *,
+    modes: Names = "value",
+    isa: str | None = None,
+    logs: Sequence[str | Path] = (),
+    schedules: Mapping[str, OwnSchedule] | None = None,
+    elements: Sequence[int] = (),
+    rounds: int = 9,
+    timeout: float = TIMEOUT,
+    recorded: bool = False,
+) -> dict[str, Any]:
+    """Time the naive, default, shipped and user's schedules, the winners in `logs`, and one's own `schedules`.
+
+    What `logs` measured on other devices is added as recorded. With `recorded` that is all: every log, and no timing.
+    """
+    kernels, chosen_target = distinct(select_kernels(ops, dtypes, modes)), select_target(target, isa)
+    check_positive(rounds=rounds, timeout=timeout, elements=min([1, *elements]))
+    if max(elements, default=0) * max(map(sizes.element_bytes, kernels)) > _LARGEST_ARRAY:
+        raise TvmopsError(f"an array may have at most {_LARGEST_ARRAY >> 30} GiB")
+    sources, here = _gather(kernels, logs, schedules or {}), None if recorded else local_device(chosen_target)
+    report: dict[str, Any] = {"device": here and here._asdict(), "results": [], "failures": [], "curves": []}
+    with Worker(target, timeout) as worker, tempfile.TemporaryDirectory() as scratch:
+        for kernel in tqdm(kernels, "comparing", unit="kernel", leave=False, disable=None):
+            space = space_of(kernel, chosen_target)
+            if here:
+                contenders = _contenders(space, here, sources)
+                programs, faults = _sound_programs(space, here, contenders, worker, Path(scratch))
+                report["failures"] += [
+                    {"kernel": kernel.name, "schedule": name, "error": fault} for name, fault in faults.items()
+                ]
+                for shape in [sizes.shape_of(kernel, count) for count in elements] or space.shapes.values():
+                    ((*samples, copy),) = worker.race(kernel, list(programs.values()), [shape], rounds, with_copy=True)
+                    seconds = dict(zip(programs, samples, strict=True))
+                    report["results"] += _timed_rows(space, contenders, shape, seconds, statistics.median(copy))
+            for name, device, known in sources.logs_of(space):
+                if recorded or (device != here and name in sources.given):
+                    report["results"] += _recorded_rows(space, name, device, known)
+                if recorded or device == here or name in sources.given:
+                    report["curves"].append(_curve(space, name, device, known))
+    return report

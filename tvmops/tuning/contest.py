@@ -1,0 +1,102 @@
+"""Trials and rematches of one kernel's compiled candidates. Local tuning, fleets and kits all judge by these rules."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ..kernels import Kernel
+from ..targets import TARGETS
+from .records import Decisions, Device, Record, Timing, key_of, trials, winners
+from .sizes import Shape, measured_shapes
+from .worker import CandidateFailed, Program, Worker
+
+TRIAL_ROUNDS = 3
+REMATCH_ROUNDS = 15
+MARGIN = 1.03  # the same code at another address can differ by a percent or two in every round
+_CHALLENGERS = 2
+
+
+def beats(challenger: Sequence[float], incumbent: Sequence[float]) -> bool:
+    """Whether it leads by the margin in three rounds of four, and also in its best time."""
+    leads = [theirs / ours for ours, theirs in zip(challenger, incumbent, strict=True)]
+    return min(statistics.quantiles(leads, n=4)[0], min(incumbent) / min(challenger)) > MARGIN
+
+
+def needs_rematch(records: Sequence[Record], sizes: Mapping[str, Shape]) -> bool:
+    return not records or records[-1].kind != "winner" or winners(records).keys() != sizes.keys()
+
+
+@dataclass
+class Contest:
+    device: Device
+    kernel: Kernel
+    content: str
+    tvm: str
+    default: Decisions
+    incumbents: Mapping[str, Decisions]
+    """By size, where one has won before."""
+    programs: dict[str, Program] = field(default_factory=dict)
+    """By the key of their decisions."""
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return measured_shapes(self.kernel, TARGETS[self.device.target].device)
+
+    def owns(self, record: Record) -> bool:
+        return (record.device, record.kernel, record.content, record.tvm) == (
+            self.device,
+            self.kernel,
+            self.content,
+            self.tvm,
+        )
+
+    def _record(self, kind: str, decisions: Decisions, timings: dict[str, Timing], error: str | None = None) -> Record:
+        return Record(kind, self.device, self.kernel, self.content, self.tvm, time.time(), decisions, timings, error)
+
+    def _race(
+        self, worker: Worker, entrants: Sequence[Decisions], shapes: Sequence[Shape], rounds: int
+    ) -> list[list[list[float]]]:
+        return worker.race(self.kernel, [self.programs[key_of(decisions)] for decisions in entrants], shapes, rounds)
+
+    def trial(self, worker: Worker, decisions: Decisions) -> Record:
+        """The default runs beside it, so that trials compare across busy moments and the machines of a fleet."""
+        try:
+            races = self._race(worker, [self.default, decisions], list(self.shapes.values()), TRIAL_ROUNDS)
+        except CandidateFailed as failure:
+            return self._record("trial", decisions, {}, str(failure))
+        timings = {
+            size: Timing(shape, seconds, default)
+            for (size, shape), (default, seconds) in zip(self.shapes.items(), races, strict=True)
+        }
+        return self._record("trial", decisions, timings)
+
+    def finalists(self, records: Sequence[Record], size: str) -> list[Decisions]:
+        """The default, then the incumbent and the most promising trials."""
+        timed = [trial for trial in trials(records) if size in trial.timings and trial.timings[size].speedup > MARGIN]
+        best = sorted(timed, key=lambda trial: -trial.timings[size].speedup)[:_CHALLENGERS]
+        everyone = [self.default, self.incumbents.get(size, self.default), *(trial.decisions for trial in best)]
+        return list({key_of(decisions): decisions for decisions in everyone}.values())
+
+    def _is_sound(self, worker: Worker, decisions: Decisions) -> bool:
+        if key_of(decisions) not in self.programs:
+            return False
+        try:
+            self._race(worker, [self.default, decisions], [], 0)
+        except CandidateFailed:
+            return False
+        return True
+
+    def rematch(self, worker: Worker, records: Sequence[Record]) -> list[Record]:
+        """A winner for each size, from fresh timings: the best of many trials is partly just the luckiest."""
+        results = []
+        for size, shape in self.shapes.items():
+            finalists = [decisions for decisions in self.finalists(records, size) if self._is_sound(worker, decisions)]
+            (seconds,) = self._race(worker, finalists, [shape], REMATCH_ROUNDS if finalists[1:] else TRIAL_ROUNDS)
+            incumbent = self.incumbents.get(size, self.default)
+            holder = finalists.index(incumbent) if incumbent in finalists else 0
+            better = [place for place, samples in enumerate(seconds) if beats(samples, seconds[holder])]
+            winner = min(better, key=lambda place: statistics.median(seconds[place]), default=holder)
+            timing = Timing(shape, seconds[winner], seconds[0])
+            results.append(self._record("winner", finalists[winner], {size: timing}))
+        return results

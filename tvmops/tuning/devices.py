@@ -1,0 +1,55 @@
+"""What measuring needs of a device, and this machine's CPU as one."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import tvm_ffi
+
+from ..benchmark.libraries import Library
+from ..benchmark.timing import _Contender
+from .worker import Program
+
+Turn: TypeAlias = Callable[[], float]
+"""Runs something for about two milliseconds, and returns the seconds that one call took."""
+
+
+class Hardware(Protocol):
+    device: str
+
+    def send(self, x: np.ndarray) -> Any: ...
+    def fetch(self, x: Any) -> np.ndarray: ...
+    def run(self, program: Program, arguments: Sequence[Any]) -> None: ...
+    def turn(self, program: Program, arguments: Sequence[Any]) -> Turn: ...
+
+
+class Local(Library):
+    """The CPU. A local GPU differs in its arrays and its clock."""
+
+    def _bound(self, program: Program, arguments: Sequence[Any]) -> Callable[[], Any]:
+        tensors = [each if isinstance(each, int) else tvm_ffi.from_dlpack(each) for each in arguments]
+        return functools.partial(tvm_ffi.load_module(program.library).get_function(program.symbol), *tensors)
+
+    def _turn(self, call: Callable[[], Any]) -> Turn:
+        contender = _Contender(self, call, threads=1)
+
+        def turn() -> float:
+            contender.best = math.inf  # the spread matters here, and not only the best
+            contender.take_turn()
+            return contender.best
+
+        turn()
+        if contender.calls > 1:
+            turn()  # the first call of a short one was cold, which makes too few calls to a turn
+        return turn
+
+    def run(self, program: Program, arguments: Sequence[Any]) -> None:
+        self._bound(program, arguments)()
+
+    def turn(self, program: Program, arguments: Sequence[Any]) -> Turn:
+        return self._turn(self._bound(program, arguments))
+
+    def copying_turn(self, source: Any, destination: Any) -> Turn:
+        return self._turn(functools.partial(np.copyto, destination, source))

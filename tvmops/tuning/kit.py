@@ -1,0 +1,125 @@
+"""A kit: a zip file of candidates that times itself where there is only the runtime, and nvcc for a GPU.
+
+It holds `kit.json`, and for each kernel one file named by its position: CUDA source, or a library for a CPU.
+"""
+
+import json
+import lzma
+import os
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..compiler import toolchain
+from ..kernels import Kernel
+from ..runtime.errors import TvmopsError
+from ..targets import TARGETS
+from . import records
+from .contest import Contest, needs_rematch
+from .progress import Progress
+from .records import Decisions, Device, Record
+from .selection import check_positive, local_device
+from .worker import TIMEOUT, Program, Worker
+
+FORMAT = 1
+INDEX = "kit.json"
+LARGEST = 40 << 20
+_LARGEST_UNPACKED = 4 << 30
+
+
+class Entry(NamedTuple):
+    kernel: Kernel
+    content: str
+    default: Decisions
+    candidates: list[Decisions]
+    incumbents: dict[str, dict[str, Decisions]]
+    """By device name and size."""
+    symbols: dict[str, str]
+    """Of all of these, by the key of their decisions."""
+
+
+def member_name(position: int, target: str) -> str:
+    return f"{position}.{'cu' if target == 'cuda' else 'so'}"
+
+
+def _read_index(path: Path) -> tuple[str, str, list[Entry]]:
+    if path.stat().st_size > LARGEST:
+        raise TvmopsError(f"{path} is larger than a kit may be ({LARGEST >> 20} MiB)")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _LARGEST_UNPACKED:
+                raise ValueError("it unpacks to more than any kit does")
+            index = json.loads(archive.read(INDEX))
+            if index["format"] != FORMAT:
+                raise TvmopsError(f"{path} has format {index['format']}, and this tvmops runs kits of format {FORMAT}")
+            if damaged := archive.testzip():
+                raise ValueError(f"{damaged} fails its checksum")
+        entries = [Entry(**fields | {"kernel": Kernel(*fields["kernel"])}) for fields in index["kernels"]]
+        return TARGETS[index["target"]].name, index["tvm"], entries
+    except (zipfile.BadZipFile, lzma.LZMAError, EOFError, KeyError, TypeError, ValueError) as error:
+        raise TvmopsError(f"{path} is not a kit, or is damaged: {error}") from error
+
+
+def _library(kit: Path, position: int, device: Device, scratch: Path) -> Path:
+    file = scratch / member_name(position, device.target)
+    with zipfile.ZipFile(kit) as archive:
+        file.write_bytes(archive.read(file.name))
+    if device.target == "cuda":
+        toolchain.compile_cuda(file, file.with_suffix(".o"), device.architectures, unit=file.stem)
+        toolchain.link(TARGETS["cuda"], [file.with_suffix(".o")], file.with_suffix(".so"))
+    return file.with_suffix(".so")
+
+
+def _untried(entry: Entry, known: Sequence[Record]) -> list[Decisions]:
+    tried = [trial.decisions for trial in records.trials(known)]
+    return [decisions for decisions in entry.candidates if decisions not in tried]
+
+
+def _earlier_results(results: Path) -> list[Record]:
+    """A file that is something else is refused, not added to."""
+    return records.read_given(results) if results.exists() and results.stat().st_size else []
+
+
+def run_kit(kit: str | Path, results: str | Path | None = None, timeout: float = TIMEOUT) -> dict[str, Any]:
+    """Time a kit's candidates here, adding each result to a file as it comes. Run again, it resumes."""
+    kit, results = Path(kit), Path(results or Path(kit).with_suffix(".jsonl").name)
+    check_positive(timeout=timeout)
+    target, tvm, entries = _read_index(kit)
+    device, earlier = local_device(TARGETS[target]), _earlier_results(results)
+    records.append(results, [])  # fail before the work, not after
+    if target == "cuda":
+        toolchain.checked_architectures(device.architectures)
+
+    todo = []
+    for position, entry in enumerate(entries):
+        incumbents = entry.incumbents.get(device.name, {})
+        contest = Contest(device, entry.kernel, entry.content, tvm, entry.default, incumbents)
+        known = [record for record in earlier if contest.owns(record)]
+        if _untried(entry, known) or needs_rematch(known, contest.shapes):
+            todo.append((position, entry, contest, known))
+
+    # nvcc works ahead of the GPU, and leaves a core or two for launching.
+    builders = ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 2, 1))
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Worker(TARGETS[target].device, timeout) as worker,
+        Progress(len(todo)) as progress,
+    ):
+        # Unpacking ahead would disturb a CPU's timings.
+        each = builders.map if target == "cuda" else map
+        try:
+            libraries = each(lambda work: _library(kit, work[0], device, Path(scratch)), todo)
+            for (_, entry, contest, known), library in zip(todo, libraries, strict=True):
+                contest.programs = {key: Program(str(library), symbol) for key, symbol in entry.symbols.items()}
+                for decisions in _untried(entry, known):
+                    known.append(contest.trial(worker, decisions))
+                    records.append(results, known[-1:])
+                    progress.show_trials(entry.kernel, known)
+                records.append(results, winners := contest.rematch(worker, known))
+                progress.show_winners(entry.kernel, known + winners)
+        finally:
+            builders.shutdown(cancel_futures=True)
+    return {"device": device._asdict(), "results": str(results), "kernels": len(entries), "measured_now": len(todo)}

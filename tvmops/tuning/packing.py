@@ -1,0 +1,124 @@
+"""Packs the next round of candidates into a kit."""
+
+import json
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import tvm
+from tqdm import tqdm
+
+from ..compiler import toolchain
+from ..compiler.build import compile_units
+from ..compiler.lower import cuda_source
+from ..compiler.objects import Unit
+from ..kernels import Kernel
+from ..runtime.errors import TvmopsError
+from ..targets import Target
+from . import kit, records, store
+from .candidates import symbol_of
+from .history import History, chosen, distinct, winners_anywhere
+from .records import Device, key_of
+from .search import Search, Searcher
+from .selection import Names, check_positive, select_kernels, select_target
+from .space import kernel_content, space_of
+
+
+def _intended_device(history: History, target: Target, name: str | None) -> Device | None:
+    """Whose earlier rounds guide this one: by default the device that was measured last."""
+    devices = [record.device for record in history.records if record.device.target == target.name]
+    if name is None:
+        return devices[-1] if devices else None
+    return records.checked_device(name, target.name)
+
+
+def _entry(search: Search, trials: int, histories: Sequence[History]) -> tuple[kit.Entry, dict[str, Any]]:
+    """And its functions, by symbol."""
+    space = search.space
+    incumbents = {
+        device.name: chosen(known)
+        for history in reversed(histories)
+        for device, known in history.by_device(space.kernel).items()
+        if device.target == space.target.name and chosen(known)
+    }
+    candidates = search.ask(trials, first=winners_anywhere(histories, space.kernel, space.target))
+    everyone = [space.default, *candidates, *(each for sizes in incumbents.values() for each in sizes.values())]
+    functions = {key_of(decisions): space.function(decisions) for decisions in everyone}
+    symbols = {key: symbol_of(function) for key, function in functions.items()}
+    entry = kit.Entry(space.kernel, kernel_content(space.kernel), space.default, candidates, incumbents, symbols)
+    return entry, {symbols[key]: function for key, function in functions.items()}
+
+
+def _member(target: Target, functions: dict[str, Any], scratch: Path) -> bytes:
+    if target.device == "cuda":
+        return cuda_source(functions).encode()
+    units = [Unit(target, {symbol: function}) for symbol, function in functions.items()]
+    compile_units(units, show_progress=False)
+    toolchain.link(target, [unit.path for unit in units], scratch / "library.so")
+    return (scratch / "library.so").read_bytes()
+
+
+def _searches(
+    kernels: Sequence[Kernel], target: Target, history: History, device: Device | None, seed: int
+) -> list[Search]:
+    """The model learns from all the kernels before it proposes for any."""
+    searcher = Searcher(seed)
+    searches = [Search(searcher, space_of(kernel, target)) for kernel in kernels]
+    for search in searches:
+        search.tell(records.trials(history.of(search.space.kernel, device)) if device else [])
+        search.train()
+    return searches
+
+
+def pack_kit(
+    path: str | Path,
+    target: str = "cpu",
+    ops: Names = None,
+    dtypes: Names = None,
+    trials: int = 12,
+    *,
+    modes: Names = None,
+    isa: str | None = None,
+    seed: int = 0,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Write a kit with up to `trials` candidates for each kernel that `device` has not tried yet."""
+    path, kernels, chosen_target = Path(path), distinct(select_kernels(ops, dtypes, modes)), select_target(target, isa)
+    check_positive(trials=trials)
+    if path.exists():
+        raise TvmopsError(f"{path} exists already")
+    if not path.parent.is_dir():
+        raise TvmopsError(f"cannot write into {path.parent}, which is not a folder")
+    histories = [History(records.read(folder).warn()) for folder in store.log_folders().values()]
+    intended = _intended_device(histories[0], chosen_target, device)
+    searches, entries = _searches(kernels, chosen_target, histories[0], intended, seed), []
+
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        draft = Path(scratch, "kit.zip")
+        with zipfile.ZipFile(draft, "w", zipfile.ZIP_LZMA) as archive:
+            for position, search in enumerate(tqdm(searches, "packing", unit="kernel", leave=False, disable=None)):
+                entry, functions = _entry(search, trials, histories)
+                entries.append(entry)
+                archive.writestr(
+                    kit.member_name(position, chosen_target.name), _member(chosen_target, functions, Path(scratch))
+                )
+                _check_size(draft)
+            index = {"format": kit.FORMAT, "target": chosen_target.name, "tvm": tvm.__version__}
+            archive.writestr(kit.INDEX, json.dumps(index | {"kernels": [entry._asdict() for entry in entries]}))
+        _check_size(draft)
+        draft.replace(path)
+    return {
+        "kit": str(path),
+        "bytes": path.stat().st_size,
+        "target": chosen_target.name,
+        "kernels": len(entries),
+        "candidates": sum(len(entry.candidates) for entry in entries),
+        "earlier_trials": searches[0].searcher.trials,
+    }
+
+
+def _check_size(draft: Path) -> None:
+    if draft.stat().st_size > kit.LARGEST:
+        raise TvmopsError(f"the kit would pass {kit.LARGEST >> 20} MiB: pack fewer kernels or fewer trials")

@@ -1,0 +1,174 @@
+"""Proposes candidates with MetaSchedule: its evolutionary search over the schedule function, ranked by XGBoost.
+
+Measuring happens elsewhere and maybe days later, so this only asks and tells.
+"""
+
+import itertools
+import logging
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tvm
+from tvm import s_tir, tirx
+from tvm.ir.utils import derived_object
+from tvm.s_tir import meta_schedule as ms
+from tvm.s_tir.meta_schedule.cost_model.xgb_model import XGBConfig, XGBModel
+
+from ..compiler.lower import tvm_target
+from ..compiler.workload import workload
+from ..schedules import apply_schedule
+from ..schedules.choices import Facts
+from . import problems
+from .records import Decisions, Record, key_of
+from .sizes import Shape
+from .space import Design, Space
+
+_WARM_UP = 4  # trials at random, before the model has anything to say
+_POPULATION = 64
+_MOST_CHOICES = 12
+_LOG = ms.logging.get_logging_func(logging.getLogger(__name__))
+
+
+def _sampled(function: Any, space: Space, design: Design, decisions: Decisions | None = None) -> Any:
+    """A schedule whose trace samples its numbers. The root block is marked with what they came to."""
+    sch = s_tir.Schedule(function)
+    root = sch.get_sblock("root")
+
+    def choose(sch: Any, name: str, options: Sequence[Any]) -> Any:
+        value = design[name][0]
+        if not isinstance(value, str):
+            place = None if decisions is None else options.index(decisions[name])
+            value = sch.sample_categorical(options, [1 / len(options)] * len(options), place)
+        sch.annotate(root, name, value)
+        return value
+
+    return apply_schedule(sch, space.target, choose)
+
+
+def _decisions_of(candidate: Any) -> Decisions:
+    marks = candidate.sch.mod["main"].body.block.annotations
+    return {str(name): str(value) if isinstance(value, str) else int(value) for name, value in marks.items()}
+
+
+@derived_object
+class _Features(ms.feature_extractor.PyFeatureExtractor):
+    """TVM's own features count a block's arithmetic, and cannot see into a sealed formula."""
+
+    def __init__(self, facts: dict[str, tuple[list[float], Decisions]]) -> None:
+        self.facts, self.columns = facts, dict[str, int]()
+
+    def extract_from(self, context: Any, candidates: Sequence[Any]) -> list[Any]:
+        facts, default = self.facts[context.task_name]
+        rows = np.zeros((len(candidates), 1, _MOST_CHOICES + len(facts)))
+        rows[..., _MOST_CHOICES:] = facts
+        for row, candidate in zip(rows, candidates, strict=True):
+            for name, value in _decisions_of(candidate).items():
+                # Relative to the default, so that what is learnt on one type carries over to another.
+                column, feature = (
+                    (value, 1) if isinstance(value, str) else (name, math.log2(value / int(default.get(name, 1))))
+                )
+                row[0, self.columns.setdefault(column, len(self.columns))] = feature
+        return [tvm.runtime.tensor(row) for row in rows]
+
+
+class Searcher:
+    """One cost model, which learns from every kernel of a run. Without `guided` the search is at random."""
+
+    def __init__(self, seed: int = 0, guided: bool = True) -> None:
+        self.random, self.guided, self.trials = random.Random(seed), guided, 0
+        self.facts: dict[str, tuple[list[float], Decisions]] = {}
+        self.database = ms.database.MemoryDatabase()
+        self.model = XGBModel(
+            extractor=_Features(self.facts),
+            config=XGBConfig(max_depth=6, eta=0.3, seed=seed, nthread=1),  # threads would not survive the next fork
+            num_warmup_samples=0,
+            early_stopping_rounds=3,
+        )
+
+
+class _Task:
+    """MetaSchedule tunes static shapes, so each size of a kernel is a task."""
+
+    def __init__(self, searcher: Searcher, space: Space, size: str, shape: Shape) -> None:
+        self.searcher, self.space, self.size = searcher, space, size
+        symbolic = workload(space.kernel)
+        x = symbolic.params[0]
+        static = tirx.decl_buffer([tirx.const(extent, "int64") for extent in shape], x.dtype, x.name)
+        diagonal = {symbolic.params[-1]: tirx.const(problems.DIAGONAL, "int64")} if len(shape) > 1 else {}
+        self.module = tvm.IRModule({"main": symbolic.specialize({x: static, **diagonal})})
+        name, sch = f"{space.kernel.name} {size}", s_tir.Schedule(symbolic)
+        facts = Facts.of(sch, sch.get_sblock("out"))
+        searcher.facts[name] = (
+            [*facts, math.prod(shape) * facts.element_bytes, shape[-1], len(symbolic.params)],
+            space.default,
+        )
+        self.population = min(_POPULATION, 2 * len(space.points))
+        generator = ms.space_generator.ScheduleFn(
+            lambda _: [_sampled(self.module, space, design) for design in space.designs], [], [], {}
+        )
+        # The spaces are small enough for one generation: fresh samples, and the best records so far.
+        strategy = ms.search_strategy.EvolutionarySearch(
+            population_size=self.population, init_min_unmeasured=1, genetic_num_iters=0, eps_greedy=0.0
+        )
+        # TuneContext's Python constructor first spends over ten seconds on parsing tensor intrinsics.
+        seed = searcher.random.randrange(1, 2**31)
+        target = tvm_target(space.target)
+        self.context = ms._ffi_api.TuneContext(self.module, target, generator, strategy, name, 1, seed, _LOG)
+        ms._ffi_api.TuneContextInitialize(self.context)
+
+    def tell(self, trials: Sequence[Record]) -> None:
+        database, candidates, results = self.searcher.database, [], []
+        for trial in trials:
+            design = next(d for d in self.space.designs if all(trial.decisions.get(name) in d[name] for name in d))
+            sch = _sampled(self.module, self.space, design, trial.decisions)
+            cost = [1 / trial.timings[self.size].speedup] if self.size in trial.timings else None
+            if cost:
+                record = ms.database.TuningRecord(sch.trace, database.commit_workload(self.module), cost)
+                database.commit_tuning_record(record)
+            candidates.append(ms.MeasureCandidate(sch, []))
+            results.append(ms.runner.RunnerResult(cost, trial.error))
+        self.searcher.model.update(self.context, candidates, results)
+
+    def ranking(self) -> Iterator[Decisions]:
+        """The most promising first."""
+        self.context.pre_tuning(self.population, self.population, None, self.searcher.database, self.searcher.model)
+        candidates = self.context.generate_measure_candidates() or []
+        self.context.post_tuning()
+        yield from map(_decisions_of, candidates)
+
+
+class Search:
+    """The search of one kernel's space."""
+
+    def __init__(self, searcher: Searcher, space: Space) -> None:
+        self.searcher, self.space = searcher, space
+        self.seen = {key_of(space.default)}
+        self._tasks = [_Task(searcher, space, *size) for size in space.shapes.items() if searcher.guided]
+        self._untold: list[Record] = []
+
+    def tell(self, trials: Iterable[Record]) -> None:
+        self._untold += trials
+        self.seen |= {key_of(trial.decisions) for trial in self._untold}
+
+    def train(self) -> None:
+        for task in self._tasks:
+            task.tell(self._untold)
+        self.searcher.trials += len(self._untold)
+        self._untold = []
+
+    def ask(self, count: int, first: Iterable[Decisions] = ()) -> list[Decisions]:
+        """Untried decisions, fewer only if the space runs out. The sizes take turns to propose, after `first`."""
+        self.train()
+        self._tasks = self._tasks[1:] + self._tasks[:1]
+        rankings = [task.ranking() for task in self._tasks if self.searcher.trials >= _WARM_UP]
+        at_random = iter(self.searcher.random.sample(self.space.points, len(self.space.points)))
+        given, chosen = iter(first), []
+        for ranking in itertools.islice(itertools.cycle(rankings or [at_random]), count):
+            untried = (each for each in itertools.chain(given, ranking, at_random) if key_of(each) not in self.seen)
+            if (decisions := next(untried, None)) is not None:
+                chosen.append(decisions)
+                self.seen.add(key_of(decisions))
+        return chosen

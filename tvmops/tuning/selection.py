@@ -1,0 +1,56 @@
+"""Turns a caller's words into kernels and a device, or says what is wrong with them."""
+
+from collections.abc import Collection
+
+from ..kernels import Kernel, catalogue
+from ..runtime.errors import TvmopsError
+from ..runtime.host import this_host
+from ..runtime.identity import device_name
+from ..runtime.modules import why_cannot_run
+from ..targets import TARGETS, Target
+from .records import Device
+
+Names = str | Collection[str] | None
+
+
+def select_kernels(ops: Names, dtypes: Names, modes: Names) -> list[Kernel]:
+    kernels = everything = catalogue()
+    for field, names in (("op", ops), ("dtype", dtypes), ("mode", modes)):
+        if names is not None:
+            wanted = set(names.replace(",", " ").split() if isinstance(names, str) else names)
+            valid = dict.fromkeys(getattr(kernel, field) for kernel in everything)
+            if unknown := sorted(map(str, wanted - valid.keys())):
+                raise TvmopsError(f"unknown {field}: {', '.join(unknown)} (choose from {', '.join(valid)})")
+            kernels = [kernel for kernel in kernels if getattr(kernel, field) in wanted]
+    if not kernels:
+        raise TvmopsError("the operators, types and modes leave no kernel")
+    return kernels
+
+
+def targets_of(device: str) -> list[Target]:
+    if device not in ("cpu", "cuda"):
+        raise TvmopsError(f"the target must be 'cpu' or 'cuda', not {device!r}")
+    return [target for target in TARGETS.values() if target.device == device]
+
+
+def select_target(device: str, isa: str | None = None) -> Target:
+    """The one asked for, or else the one that calls on this machine use."""
+    targets, host = {target.name: target for target in targets_of(device)}, this_host()
+    name = isa or (host.forced_target if device == "cpu" else None)
+    if name is None:
+        return next(target for target in targets.values() if not why_cannot_run(target, host))
+    if name not in targets:
+        raise TvmopsError(f"the instruction set must be one of {', '.join(targets)}, not {name!r}")
+    return targets[name]
+
+
+def local_device(target: Target) -> Device:
+    if reason := why_cannot_run(target, this_host()):
+        raise TvmopsError(f"cannot measure {target.name} here: {reason}")
+    return Device(device_name(target.device), target.name)
+
+
+def check_positive(**numbers: float) -> None:
+    for name, number in numbers.items():
+        if not 0 < number < 1e9:
+            raise TvmopsError(f"{name} must be a positive number below 1e9, not {number}")

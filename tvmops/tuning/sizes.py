@@ -1,0 +1,60 @@
+"""The classes of arrays that get a schedule each, and the shape on which each is measured."""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+from ..kernels import Kernel
+from ..ops import Triangle
+from ..scalar.formats import width
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Bytes(NamedTuple):
+    """Of one array."""
+
+    small: int
+    small_below: int
+    cache: int
+    cache_below: int
+    memory: int
+
+
+BYTES = {
+    "cpu": Bytes(small=4000, small_below=32 << 10, cache=500_000, cache_below=4 << 20, memory=32 << 20),
+    "cuda": Bytes(small=64_000, small_below=1 << 20, cache=8_000_000, cache_below=32 << 20, memory=128 << 20),
+}
+NAMES = ("small", "cache", "memory", "narrow")
+NARROW_BELOW = 128  # columns; what suits long rows wastes most of each vector on short ones
+_NARROW_SIDE = 20
+
+
+def element_bytes(kernel: Kernel) -> int:
+    return width(kernel.storage) // 8
+
+
+def shape_of(kernel: Kernel, elements: int) -> Shape:
+    """A vector, or one square matrix of about as many elements."""
+    return (1, math.isqrt(elements), math.isqrt(elements)) if isinstance(kernel.operator, Triangle) else (elements,)
+
+
+def measured_shapes(kernel: Kernel, device: str) -> dict[str, Shape]:
+    elements = {name: getattr(BYTES[device], name) // element_bytes(kernel) for name in NAMES[:3]}
+    shapes = {name: shape_of(kernel, count) for name, count in elements.items()}
+    if isinstance(kernel.operator, Triangle):
+        shapes["narrow"] = (elements["cache"] // _NARROW_SIDE**2, _NARROW_SIDE, _NARROW_SIDE)
+    return shapes
+
+
+def size_class(kernel: Kernel, device: str, shape: Shape) -> str:
+    nbytes = math.prod(shape) * element_bytes(kernel)
+    if nbytes < BYTES[device].small_below:
+        return "small"
+    if len(shape) > 1 and shape[-1] < NARROW_BELOW:
+        return "narrow"
+    return "cache" if nbytes < BYTES[device].cache_below else "memory"
+
+
+def traffic(kernel: Kernel, shape: Shape) -> int:
+    """The bytes of the arrays that a call takes and gives, whether or not it touches them all."""
+    return math.prod(shape) * element_bytes(kernel) * (3 if kernel.mode == "vjp" else 2)

@@ -1,0 +1,99 @@
+"""Prints, as Markdown, what the shipped logs gained over the default, and how the cost model fares against chance.
+
+For the second, every point of a few kernels' spaces is measured once. Both searches then draw on those same figures,
+so that they differ only in what they propose.
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..cli._output import table
+from ..kernels import Kernel, catalogue
+from ..ops import Triangle
+from ..targets import TARGETS
+from . import records, sizes, store
+from .history import History, distinct
+from .records import Record, key_of
+from .search import Search, Searcher
+from .selection import select_kernels
+from .space import space_of
+from .tuner import tune
+
+_SAMPLE = {"ops": "j0,i0e,k1e,cosh,selu", "dtypes": "float32,float64", "modes": "value"}
+_BUDGETS = (2, 4, 6)
+
+
+def _family(kernel: Kernel) -> str:
+    if isinstance(kernel.operator, Triangle):
+        return "tril, triu"
+    return "Bessel" if any(map(str.isdigit, kernel.op)) else "elementary"
+
+
+def gains(history: History) -> str:
+    """Geometric means of the winners' speed-ups in their rematches, by device, family and size."""
+    speedups = defaultdict(list)
+    for kernel in distinct(catalogue()):
+        for device, known in history.by_device(kernel).items():
+            default = space_of(kernel, TARGETS[device.target]).default
+            for size, winner in records.winners(known).items():
+                result = (winner.timings[size].speedup, kernel.name, winner.decisions == default)
+                speedups[device, _family(kernel), sizes.NAMES.index(size)].append(result)
+    tables = defaultdict(list)
+    for (device, family, place), found in sorted(speedups.items()):
+        mean, (best, name, _) = statistics.geometric_mean(speedup for speedup, *_ in found), max(found)
+        unchanged = f"{sum(is_default for *_, is_default in found)} of {len(found)}"
+        tables[device].append([family, sizes.NAMES[place], unchanged, f"{mean:.2f}x", f"{best:.2f}x ({name})"])
+    headers = ["Kernels", "Size", "Default not beaten", "Geometric mean", "Best"]
+    return "\n\n".join(f"{device}:\n\n{table(rows, headers)}" for device, rows in tables.items())
+
+
+def _shares_found(measured: Sequence[Sequence[Record]], guided: bool, seed: int) -> list[float]:
+    """For each budget, the best speed found as a share of the space's best, averaged over kernels and sizes."""
+    searcher, shares = Searcher(seed, guided), defaultdict[int, list[float]](list)
+    for trials in searcher.random.sample(measured, len(measured)):
+        results = {key_of(trial.decisions): trial for trial in trials}
+        search, tried = Search(searcher, space_of(trials[0].kernel, TARGETS[trials[0].device.target])), list[Record]()
+        for budget in _BUDGETS:
+            search.tell(batch := [results[key_of(decisions)] for decisions in search.ask(budget - len(tried))])
+            tried += batch
+            shares[budget] += [_best(tried, size) / _best(trials, size) for size in search.space.shapes]
+        search.train()
+    return [statistics.mean(shares[budget]) for budget in _BUDGETS]
+
+
+def _best(trials: Sequence[Record], size: str) -> float:
+    return max([1.0, *(trial.timings[size].speedup for trial in trials if size in trial.timings)])
+
+
+def model_against_chance(measured: Sequence[Sequence[Record]], seeds: int) -> str:
+    rows = []
+    for name, guided in (("cost model", True), ("random", False)):
+        by_budget = zip(*(_shares_found(measured, guided, seed) for seed in range(seeds)), strict=True)
+        cells = (f"{statistics.mean(shares):.1%} ± {statistics.stdev(shares):.1%}" for shares in by_budget)
+        rows.append([name, *cells])
+    default = statistics.mean(1 / _best(trials, size) for trials in measured for size in sizes.NAMES[:3])
+    caption = (
+        f"Best speed found, as a share of the best in the space: mean over {len(measured)} kernels and their sizes, "
+        f"± the standard deviation over {seeds} seeds. The default schedule alone has {default:.1%}."
+    )
+    return f"{caption}\n\n{table(rows, ['Search', *(f'{budget} trials' for budget in _BUDGETS)])}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu")
+    target = parser.parse_args().target
+    print(gains(History(records.read(store.SHIPPED_LOGS).warn())) or "There are no shipped logs.", end="\n\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        result = tune(target, trials=10**6, search="random", logs=scratch, **_SAMPLE)  # type: ignore[arg-type]
+        history, device = History(records.read(Path(scratch)).records), records.Device(**result["device"])
+    measured = [records.trials(history.of(kernel, device)) for kernel in select_kernels(**_SAMPLE)]
+    print(model_against_chance(measured, seeds=8))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""The process that measures, seen from outside: starts it, gives it jobs, and tells why it died."""
+
+import contextlib
+import json
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from ..kernels import Kernel
+from ..runtime.errors import TvmopsError
+from .records import LONGEST_TEXT
+from .sizes import Shape
+
+TIMEOUT = 60.0
+_LIFETIME = 30.0  # a process never unloads a library
+# It sees the packages that this process does. Hiding torch spares the second that tvm-ffi takes to import it.
+_START = """
+import sys
+sys.path[:], sys.modules["torch"] = sys.argv[1:], None
+from tvmops.tuning.stage import serve
+serve()
+"""
+
+
+class Program(NamedTuple):
+    library: str
+    symbol: str
+
+
+class Fleet(NamedTuple):
+    """The RPC servers, all with one kind of device, that a tracker knows under a key."""
+
+    host: str
+    port: int
+    key: str
+
+
+class CandidateFailed(TvmopsError):
+    """A program crashed, hung or gave other bits, on a device where the default schedule runs."""
+
+
+class Worker:
+    def __init__(self, device: str, timeout: float = TIMEOUT, fleet: Fleet | None = None) -> None:
+        self._settings = {"device": device, "timeout": timeout, "fleet": fleet}
+        self._process: subprocess.Popen[str] | None = None
+        self._started, self._closed = 0.0, False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._closed = True
+        self._stop()
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            with contextlib.suppress(BrokenPipeError), process:
+                pass
+
+    def _ask(self, **job: object) -> list[list[list[float]]] | str:
+        """The seconds, or why there are none."""
+        if time.monotonic() - self._started > _LIFETIME:
+            self._stop()
+        if self._closed:
+            return "the measuring was stopped"
+        if self._process is None:
+            # In a session of its own, Ctrl-C does not look like a candidate's crash.
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+            command = [sys.executable, "-c", _START, *sys.path]
+            self._process = subprocess.Popen(command, text=True, start_new_session=True, **pipes)  # type: ignore[call-overload]
+            self._started = time.monotonic()
+        process = self._process
+        assert process and process.stdin and process.stdout
+        with contextlib.suppress(BrokenPipeError):
+            print(json.dumps(self._settings | job), file=process.stdin, flush=True)
+        line = process.stdout.readline()
+        answer = json.loads(line) if line else {"error": self._cause_of_death(process.wait())}
+        if "seconds" in answer:
+            return answer["seconds"]
+        self._stop()  # a GPU stays in error until its process ends
+        return "".join(filter(str.isprintable, " ".join(answer["error"].split())))[-LONGEST_TEXT:]
+
+    def _cause_of_death(self, status: int) -> str:
+        if status == -signal.SIGALRM:
+            return f"it did not finish in {self._settings['timeout']:g} s"
+        return f"it crashed ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})"
+
+    def race(
+        self, kernel: Kernel, programs: Sequence[Program], shapes: Sequence[Shape], rounds: int, with_copy: bool = False
+    ) -> list[list[list[float]]]:
+        """Seconds by shape, program and round. All must give the bits of the first, the default schedule."""
+        job = {"kernel": kernel, "shapes": shapes, "rounds": rounds, "with_copy": with_copy}
+        answer = self._ask(programs=programs, **job)
+        if not isinstance(answer, str):
+            return answer
+        # A lost server or a lack of memory must not go on record as a candidate's fault.
+        control = self._ask(programs=programs[:1], **job | {"rounds": 1}) if len(programs) > 1 else answer
+        if isinstance(control, str):
+            raise TvmopsError(f"cannot measure even the default schedule of {kernel.name}: {control}")
+        raise CandidateFailed(answer)
