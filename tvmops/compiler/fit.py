@@ -11,7 +11,8 @@ from tqdm import tqdm
 
 from ..ops import OPERATORS, Elementwise
 from ..scalar import fits
-from ..scalar.value import coarsen, expand, parameter
+from ..scalar.formats import GRADES
+from ..scalar.value import bound_for, expand, parameter
 from .minimax import as_fraction, shortest_fit
 
 
@@ -49,11 +50,9 @@ def fit_all(prefixes: Collection[str] = ()) -> dict[str, Any]:
     try:
         for operator in tqdm(OPERATORS.values(), desc="fitting", disable=None):
             if isinstance(operator, Elementwise):
-                for x in (parameter(0, "float32"), parameter(0, "float64")):
-                    for graph in (operator.primitive(x), operator.primitive.slope(x)):
-                        expand(graph)
-                        if x.dtype == "float32":
-                            expand(coarsen(graph))
+                for dtype, grade in GRADES.items():
+                    x = parameter(0, grade.dtype)
+                    expand(bound_for(dtype, operator.primitive(x) + operator.primitive.slope(x)))
     finally:
         fits.source.reset(token)
     return dict(sorted(solver.table.items()))

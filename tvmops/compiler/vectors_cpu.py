@@ -10,6 +10,9 @@ from ..te.formula import Expr, dtype_of, nodes_of, replace_vars, split_guard
 from .element import Element, depends_on, lane_step, serial_loop, with_fallback
 from .emit import Scope, any_lane, llvm, sequence, splat, vector_type
 
+_CACHE_LINE = 64
+_PREFETCH_DISTANCE = 3072
+
 
 def can_vectorise(element: Element, lane: Expr) -> bool:
     """Lanes must be neighbours in the last axis, and each load contiguous or the same for all of them."""
@@ -76,6 +79,17 @@ class _Vector:
             return values
         return tirx.call_intrin(dtype, "prim.if_then_else", any_lane(kept), tirx.Select(kept, values, zeros), zeros)
 
+    def prefetches(self) -> list[Expr]:
+        """Rows take masked accesses, which the hardware's own prefetcher follows poorly."""
+        loads = [split_guard(leaf)[1] for leaf in self.element.leaves]
+        hints = []
+        for array in (*(load.source for load in loads if self.element.follows_output(load)), self.element.output):
+            here = tirx.reinterpret("uint64", tirx.address_of(tirx.BufferLoad(array, self.start)))
+            for offset in range(0, self.lanes * width(str(array.dtype)) // 8, _CACHE_LINE):
+                ahead = tirx.reinterpret("handle", here + tirx.const(_PREFETCH_DISTANCE + offset, "uint64"))
+                hints.append(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", ahead, 0, 3, 1)))
+        return hints
+
     def holds_at(self, offset: int) -> Expr:
         return replace_vars(self.element.predicate, [(self.lane, self.first + offset)])
 
@@ -104,4 +118,5 @@ def lower(element: Element, lane: Expr, lanes: int) -> Expr:
     store = tirx.BufferStore(element.output, scope.emit(element.formula), wide.indices)
     doubt = scope.doubt()
     doubt = doubt if doubt is None else llvm("bool", "expect", doubt, tirx.const(False))
-    return with_fallback(wide.holds_at(lanes - 1), sequence(scope.statements), doubt, store, fallback)
+    attempt = with_fallback(wide.holds_at(lanes - 1), sequence(scope.statements), doubt, store, fallback)
+    return sequence([*wide.prefetches(), attempt]) if len(element.axes) > 1 else attempt

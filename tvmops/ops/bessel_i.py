@@ -19,7 +19,7 @@ from ..scalar.polynomial import Polynomial, either
 from ..scalar.value import Primitive, Value, flip_sign, fma, select, square_root
 from .registry import Elementwise, register
 
-FAR = {"half": 3.0, "single": 4.0, "double": 7.0}
+FAR = {"bfloat": 2.25, "half": 2.75, "single": 4.0, "double": 7.0}
 
 
 class Rough(NamedTuple):

@@ -16,10 +16,10 @@ SATURATED = 40.0  # e^-40 is below the last bit of 1
 
 
 def _selu(x: Value, grade: Grade) -> Value:
-    r, curve, power, _ = exponential(at_most(-x, SATURATED), -1, grade, normal=True)
+    r, curve, power, _ = parts = exponential(at_most(-x, SATURATED), -1, grade, normal=True)
     high, low = x.format.split(DEPTH)
-    tail = r * fma(r * high, curve, low)
-    below = fma(fma(r, high, tail), power, fma(power, high, -high))
+    excess = parts.excess * high if grade.coarse else fma(r, high, r * fma(r * high, curve, low))
+    below = fma(excess, power, fma(power, high, -high))
     return select(x >= 0.0, fma(x, SCALE - 1, x), below)
 
 

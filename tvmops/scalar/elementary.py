@@ -56,7 +56,8 @@ def exponential(size: Value, sign: int, grade: Grade, *, normal: bool = False) -
     shifted = fma(size, sign / ln2(), shifter)
     k = shifted - shifter
     high, low = format.split(ln2())
-    r = fma(k, -low, fma(k, -high, size if sign > 0 else -size))
+    r = fma(k, -high, size if sign > 0 else -size)
+    r = r if grade.coarse else fma(k, -low, r)
 
     def curve(r: Ball) -> tuple[Ball, Ball]:
         return (r.expm1() - r) / r**2, r.expm1() / r**2

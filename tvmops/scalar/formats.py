@@ -76,13 +76,19 @@ class Grade(NamedTuple):
     dtype: str  # the type that it computes in
     tolerance: float  # the relative error that each fit may add
 
+    @property
+    def coarse(self) -> bool:
+        """Whether the result has so few bits that a rounding error more or less does not matter."""
+        return self.tolerance > 2.0 ** (3 - FORMATS[self.dtype].precision)
 
+
+# By the type of the result. A half may be 0.01 ULP off before it is rounded, which leaves room for several fits.
 GRADES = {
-    "float32": Grade("single", "float32", 0.25 * 2.0**-24),
-    "float64": Grade("double", "float64", 0.25 * 2.0**-53),
+    "bfloat16": Grade("bfloat", "float32", 2.0**-15),
+    "float16": Grade("half", "float32", 2.0**-18),
+    "float32": Grade("single", "float32", 2.0**-26),
+    "float64": Grade("double", "float64", 2.0**-55),
 }
-# A float16 result may be 0.01 ULP off before it is rounded, which is 82 units of 2^-24 for all its fits together.
-HALF_GRADE = Grade("half", "float32", 32 * 2.0**-24)
 
 
 def compute_dtype(dtype: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, TypeAlias
 
-from .formats import FORMATS, GRADES, HALF_GRADE, Format, Grade, width
+from .formats import FORMATS, GRADES, HALVES, Format, Grade, width
 
 Operand: TypeAlias = "Value | float | Fraction"
 
@@ -122,21 +122,21 @@ class Primitive:
     name: str
     formula: Callable[[Value, Grade], Value]
     derivative: Callable[[Value], Value] | None = None
-    coarse: bool = False  # the result is bound for a half, so shorter fits will do
+    half: str | None = None  # the type that the result is bound for, if shorter fits will do
 
     def __call__(self, x: Value) -> Value:
         return Value("primitive", x.dtype, (x,), self)
 
     def __repr__(self) -> str:
-        return self.name + "~" * self.coarse
+        return f"{self.name}:{self.half}" if self.half else self.name
 
     def slope(self, x: Value) -> Value:
         if self.derivative is None:
             raise NotImplementedError(f"{self.name} has no derivative rule")
-        return coarsen(self.derivative(x)) if self.coarse else self.derivative(x)
+        return bound_for(self.half or x.dtype, self.derivative(x))
 
     def expand(self, x: Value) -> Value:
-        return expand(self.formula(x, HALF_GRADE if self.coarse else GRADES[x.dtype]))
+        return expand(self.formula(x, GRADES[self.half or x.dtype]))
 
 
 def parameter(position: int, dtype: str) -> Value:
@@ -224,6 +224,8 @@ def expand(root: Value) -> Value:
     return rewrite(root, lambda value: value.held.expand(*value.args) if value.op == "primitive" else value)
 
 
-def coarsen(root: Value) -> Value:
-    """The same graph, for a result that is bound for a half."""
-    return rewrite(root, lambda v: replace(v.held, coarse=True)(*v.args) if v.op == "primitive" else v)
+def bound_for(dtype: str, root: Value) -> Value:
+    """The same graph, with fits that are good enough for a result of that type."""
+    if dtype not in HALVES:
+        return root
+    return rewrite(root, lambda v: replace(v.held, half=dtype)(*v.args) if v.op == "primitive" else v)

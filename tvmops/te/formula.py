@@ -14,8 +14,8 @@ import tvm_ffi
 from tvm import tirx
 
 from ..ops import OPERATORS, Elementwise
-from ..scalar.formats import FORMATS, HALVES, compute_dtype, width
-from ..scalar.value import Value, coarsen, constant, expand, in_order, is_nan, parameter, select, substitute
+from ..scalar.formats import FORMATS, compute_dtype, width
+from ..scalar.value import Value, bound_for, constant, expand, in_order, is_nan, parameter, select, substitute
 
 Expr: TypeAlias = Any  # TVM's Python classes carry no types that a checker could use
 
@@ -117,8 +117,7 @@ _UNARY: dict[str, Callable[[Value], Value]] = {
 
 def apply(function: Callable[[Value], Value], x: Value, dtype: str) -> Value:
     """A function of a value that its user sees as `dtype`."""
-    result = function(parameter(0, x.dtype))
-    return substitute(coarsen(result) if dtype in HALVES else result, {0: x})
+    return substitute(bound_for(dtype, function(parameter(0, x.dtype))), {0: x})
 
 
 class Lifter:
