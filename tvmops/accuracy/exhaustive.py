@@ -83,5 +83,6 @@ def run_jobs(jobs: Sequence[Job], workers: int, resume: bool = True) -> Iterator
         waiting.sort(key=lambda job: -width(job.dtype))
         for done in as_completed([pool.submit(_work, job, paths[job]) for job in waiting]):
             yield done.result()
+        pool.shutdown()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
