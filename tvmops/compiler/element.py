@@ -38,6 +38,10 @@ class Element:
     def at(self, expr: Expr, position: Sequence[Expr]) -> Expr:
         return replace_vars(expr, list(zip(self.axes, position, strict=True)))
 
+    @staticmethod
+    def loads_in(leaf: Expr) -> list[Expr]:
+        return nodes_of(leaf, tvm.ir.TensorLoad)
+
     def follows_output(self, load: Expr) -> bool:
         """Whether it reads, from an array of the same shape, the very element that is written."""
         if not isinstance(load, tvm.ir.TensorLoad) or len(load.indices) != len(self.axes):

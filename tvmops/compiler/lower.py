@@ -8,8 +8,8 @@ from tvm.backend.cuda.host import export_cuda_host
 from tvm.tirx.build import split_host_device_mods, tir_to_runtime
 
 from ..targets import TARGETS, Target
-from ..te.formula import Expr, replace_vars
-from . import vectors_cpu, vectors_cuda
+from ..te.formula import Expr, nodes_of, replace_vars
+from . import small_matrices, vectors_cpu, vectors_cuda
 from .element import Element
 from .emit import Backend, allocate, sequence
 
@@ -80,6 +80,14 @@ def _in_default_float_mode(body: Expr, machine: str | None) -> Expr:
     return sequence([*read, enter, body, leave])
 
 
+def _with_small_matrices(function: Any, body: Expr, backend: Backend) -> Expr:
+    for loop in nodes_of(function.body, tirx.For):
+        if loop.kind == tirx.ForKind.VECTORIZED and isinstance(loop.body, s_tir.SBlockRealize):
+            element = Element(loop.body, backend)
+            return small_matrices.lower(element, body) if small_matrices.applies(element) else body
+    return body
+
+
 def _lower_function(function: Any, symbol: str, backend: Backend) -> Any:
     # TVM assumes 64-byte alignment unless told otherwise, and does not check it.
     arrays = [param for param in function.params if isinstance(param.ty, tirx.BufferType)]
@@ -87,7 +95,7 @@ def _lower_function(function: Any, symbol: str, backend: Backend) -> Any:
     function = replace_vars(function, loose)
     body = _lower_statement(function.body, backend)
     if not backend.on_gpu:
-        body = _in_default_float_mode(body, backend.target.machine)
+        body = _in_default_float_mode(_with_small_matrices(function, body, backend), backend.target.machine)
     return tirx.PrimFunc(function.params, body).with_attr("global_symbol", symbol)
 
 

@@ -15,7 +15,16 @@ from ..targets import Target
 from . import toolchain
 from .lower import build_module, cuda_source
 
-_CODE_GENERATION = ("emit", "element", "lower", "vectors_cpu", "vectors_cuda", "toolchain", "../scalar/emulation")
+_CODE_GENERATION = (
+    "emit",
+    "element",
+    "lower",
+    "vectors_cpu",
+    "vectors_cuda",
+    "small_matrices",
+    "toolchain",
+    "../scalar/emulation",
+)
 
 
 def digest(*parts: object) -> str:

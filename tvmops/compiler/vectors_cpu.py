@@ -2,16 +2,23 @@
 
 import math
 
-import tvm
 from tvm import tirx
 
 from ..scalar.formats import width
-from ..te.formula import Expr, dtype_of, nodes_of, replace_vars, split_guard
+from ..te.formula import Expr, dtype_of, replace_vars, split_guard
 from .element import Element, depends_on, lane_step, serial_loop, with_fallback
 from .emit import Scope, any_lane, llvm, sequence, splat, vector_type
 
 _CACHE_LINE = 64
 _PREFETCH_DISTANCE = 3072
+
+
+def prefetch_after(first: Expr, lanes: int) -> list[Expr]:
+    """Ask for what lies well past a vector. The hardware's own prefetcher follows masked accesses poorly."""
+    here = tirx.reinterpret("uint64", tirx.address_of(first))
+    offsets = range(_PREFETCH_DISTANCE, _PREFETCH_DISTANCE + lanes * width(dtype_of(first)) // 8, _CACHE_LINE)
+    addresses = [tirx.reinterpret("handle", here + tirx.const(offset, "uint64")) for offset in offsets]
+    return [tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", address, 0, 3, 1)) for address in addresses]
 
 
 def can_vectorise(element: Element, lane: Expr) -> bool:
@@ -22,7 +29,7 @@ def can_vectorise(element: Element, lane: Expr) -> bool:
     return all(
         element.follows_output(split_guard(leaf)[1]) or not depends_on(leaf, element.axes[-1])
         for leaf in element.leaves
-        if nodes_of(leaf, tvm.ir.TensorLoad)
+        if element.loads_in(leaf)
     )
 
 
@@ -80,15 +87,9 @@ class _Vector:
         return tirx.call_intrin(dtype, "prim.if_then_else", any_lane(kept), tirx.Select(kept, values, zeros), zeros)
 
     def prefetches(self) -> list[Expr]:
-        """Rows take masked accesses, which the hardware's own prefetcher follows poorly."""
         loads = [split_guard(leaf)[1] for leaf in self.element.leaves]
-        hints = []
-        for array in (*(load.source for load in loads if self.element.follows_output(load)), self.element.output):
-            here = tirx.reinterpret("uint64", tirx.address_of(tirx.BufferLoad(array, self.start)))
-            for offset in range(0, self.lanes * width(str(array.dtype)) // 8, _CACHE_LINE):
-                ahead = tirx.reinterpret("handle", here + tirx.const(_PREFETCH_DISTANCE + offset, "uint64"))
-                hints.append(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", ahead, 0, 3, 1)))
-        return hints
+        arrays = [*(load.source for load in loads if self.element.follows_output(load)), self.element.output]
+        return [hint for array in arrays for hint in prefetch_after(tirx.BufferLoad(array, self.start), self.lanes)]
 
     def holds_at(self, offset: int) -> Expr:
         return replace_vars(self.element.predicate, [(self.lane, self.first + offset)])
