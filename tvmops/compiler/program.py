@@ -79,7 +79,7 @@ def _as_input(tensor: Tensor, array: Any) -> np.ndarray:
         raise TypeError(f"{tensor.name} must be a plain NumPy array, not {type(array).__name__}")
     if array.dtype.name != str(tensor.dtype) or array.ndim != tensor.ndim:
         raise TypeError(f"{tensor.name} must be {tensor.ndim}-d {tensor.dtype}, not {array.ndim}-d {array.dtype.name}")
-    return np.require(array, array.dtype.name, "CW")
+    return np.require(np.asarray(array), np.dtype(array.dtype.name), ["C", "W"])
 
 
 def _bind_sizes(given: list[tuple[Tensor, np.ndarray]]) -> list[tuple[Expr, Expr]]:
