@@ -15,7 +15,7 @@ from math import inf
 from typing import NamedTuple
 
 from ..scalar.bessel import ROOT_LIFT, Singular, exact_bessel, nth
-from ..scalar.elementary import logarithm, sine_excess
+from ..scalar.elementary import logarithm, sine
 from ..scalar.fits import Ball, exact_constant, fit, pi
 from ..scalar.formats import GRADES, Grade
 from ..scalar.polynomial import Polynomial, either
@@ -105,9 +105,7 @@ class Wave:
         phase_or_middle = either(is_far, phase, self._middle(x, intervals, grade))
 
         angle = self._angle(x, quotient, phase_or_middle, intervals, grade)
-        excess = sine_excess(angle, SINE_REACH, grade)
-        excess = fma(amplitude_or_series, excess, amplitude_or_series) + excess
-        far = fma(angle, excess, angle) * (square_root(quotient) * (1 / ROOT_LIFT))
+        far = sine(angle, amplitude_or_series, SINE_REACH, grade) * (square_root(quotient) * (1 / ROOT_LIFT))
 
         if origin:
             near = origin.assemble(x, quotient, amplitude_or_series, logarithmic.value, logarithm(x, grade))

@@ -88,11 +88,12 @@ def logarithm(x: Value, grade: Grade, lift: int = 0) -> Value:
     return fma(k - lift if lift else k, ln2(), mantissa_log)
 
 
-def sine_excess(r: Value, reach: float, grade: Grade) -> Value:
-    """sin(r) / r - 1 for |r| <= reach, which may go somewhat past pi / 2."""
+def sine(r: Value, correction: Value, reach: float, grade: Grade) -> Value:
+    """(1 + correction) * sin(r) for |r| <= reach, which may go somewhat past pi / 2."""
     square = r * r
 
     def target(square: Ball) -> tuple[Ball, Ball]:
         return (square.sqrt().sinc() - 1) / square, square.sqrt().sinc() / square
 
-    return square * fit(f"sin{reach}", grade, square, (0.0, reach**2), target).value
+    curve = fit(f"sin{reach}", grade, square, (0.0, reach**2), target).value
+    return fma(r, fma(square, curve, fma(correction, square * curve, correction)), r)
