@@ -1,5 +1,6 @@
 """Pack, run and import. The CPU is the device, and then a GPU faked from g++ and host memory."""
 
+import io
 import json
 import random
 import shlex
@@ -49,6 +50,13 @@ def candidates_in(path):
         return json.loads(archive.read(kit.INDEX))["kernels"][0]["candidates"]
 
 
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
 def test_a_kit_runs_without_the_compiler_and_its_results_guide_the_next(tmp_path):
     assert main(["tune", "--pack", "first.zip", *SQRT_OPTIONS, "--trials", "4"]) == 0
     run(*command_line("tune", "--run", "first.zip", hidden=COMPILER), TVMOPS_HOME=tmp_path / "there", PATH="")
@@ -78,12 +86,14 @@ def test_a_kit_that_is_cut_off_keeps_its_results_and_resumes(tmp_path, capsys):
 def test_bad_kits_and_bad_places_are_refused(tmp_path, monkeypatch):
     tuning.pack_kit(good := tmp_path / "good.zip", **ONLY_SQRT, trials=1)
     data = good.read_bytes()
-    with zipfile.ZipFile(tmp_path / "later.zip", "w") as archive:
-        archive.writestr(kit.INDEX, '{"format": 2}')
+    with zipfile.ZipFile(good) as archive:
+        index = archive.read(kit.INDEX)
     for content, named in [
         (data[:-40], "not a kit"),
         (data[:500] + bytes([data[500] ^ 1]) + data[501:], "damaged"),
-        ((tmp_path / "later.zip").read_bytes(), "format 2"),
+        (zipped({kit.INDEX: '{"format": 2}'}), "format 2"),
+        (zipped({kit.INDEX: index}), "no item named '0.so'"),
+        (zipped({kit.INDEX: index.replace(b"sqrt", b"cbrt"), "0.so": ""}), "has no cbrt"),
     ]:
         (tmp_path / "bad.zip").write_bytes(content)
         with pytest.raises(TvmopsError, match=named):

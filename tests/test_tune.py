@@ -197,6 +197,8 @@ def test_a_fleet_that_cannot_serve_is_explained(tracker):
         tuning.tune(**ONLY_SQRT, fleet=fleet._replace(key="gpus"))
     with pytest.raises(TvmopsError, match="give --device"):
         tuning.tune(**ONLY_SQRT, fleet=fleet)
+    with pytest.raises(TvmopsError, match="server has no GPU"):
+        tuning.tune("cuda", **ONLY_SQRT, fleet=fleet)
     with socket.socket() as deaf, pytest.raises(TvmopsError, match="no RPC tracker answers"):
         deaf.bind(("127.0.0.1", 0))
         tuning.tune(**ONLY_SQRT, fleet=fleet._replace(port=deaf.getsockname()[1]))

@@ -23,21 +23,25 @@ def _units(device: Device, functions: Sequence[Any], count: int) -> list[Unit]:
     return [Unit(TARGETS[device.target], share, device.architectures) for share in shares if share]
 
 
+def _fault_in(units: Sequence[Unit]) -> str | None:
+    try:
+        compile_units(units, show_progress=False)
+    except OSError:
+        raise  # the disk's fault, not a schedule's
+    except Exception as fault:  # TVM raises errors of many kinds
+        return str(fault).strip() or repr(fault)
+    return None
+
+
 def compile_programs(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Program]:
     """By the functions' labels. One that breaks the compiler is reported and left out."""
     distinct = list({symbol_of(function): function for function in functions.values()}.values())
     # nvcc spends seconds on its headers, so it gets one file for each core.
     units = _units(device, distinct, len(os.sched_getaffinity(0)) if device.target == "cuda" else len(distinct))
-    faults: dict[str, str] = {}
-    try:
-        compile_units(units, show_progress=False)
-    except RuntimeError:
+    faults: dict[str, str | None] = {}
+    if _fault_in(units):
         units = _units(device, distinct, len(distinct))
-        for unit in units:
-            try:
-                compile_units([unit], show_progress=False)
-            except RuntimeError as fault:
-                faults |= dict.fromkeys(unit.functions, str(fault).strip())
+        faults = {symbol: _fault_in([unit]) for unit in units for symbol in unit.functions}
     programs: dict[str, Program] = {}
     for unit in units:
         if unit.path.exists():
@@ -45,6 +49,6 @@ def compile_programs(device: Device, functions: Mapping[str, Any], folder: Path)
             programs |= {symbol: Program(str(library), symbol) for symbol in unit.functions}
     symbols = {label: symbol_of(function) for label, function in functions.items()}
     for label, symbol in symbols.items():
-        if symbol in faults:
+        if faults.get(symbol):
             print(f"tvmops: {label} does not compile: {faults[symbol]}", file=sys.stderr)
     return {label: programs[symbol] for label, symbol in symbols.items() if symbol in programs}

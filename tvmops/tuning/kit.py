@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..compiler import toolchain
-from ..kernels import Kernel
+from ..kernels import Kernel, catalogue
 from ..runtime.errors import TvmopsError
 from ..targets import TARGETS
 from . import records
@@ -57,7 +57,11 @@ def _read_index(path: Path) -> tuple[str, str, list[Entry]]:
                 raise TvmopsError(f"{path} has format {index['format']}, and this tvmops runs kits of format {FORMAT}")
             if damaged := archive.testzip():
                 raise ValueError(f"{damaged} fails its checksum")
-        entries = [Entry(**fields | {"kernel": Kernel(*fields["kernel"])}) for fields in index["kernels"]]
+            entries = [Entry(**fields | {"kernel": Kernel(*fields["kernel"])}) for fields in index["kernels"]]
+            for position in range(len(entries)):
+                archive.getinfo(member_name(position, index["target"]))
+        if unknown := {entry.kernel for entry in entries} - set(catalogue()):
+            raise TvmopsError(f"{path} is for another release of tvmops: this one has no {unknown.pop().name}")
         return TARGETS[index["target"]].name, index["tvm"], entries
     except (zipfile.BadZipFile, lzma.LZMAError, EOFError, KeyError, TypeError, ValueError) as error:
         raise TvmopsError(f"{path} is not a kit, or is damaged: {error}") from error

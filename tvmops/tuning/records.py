@@ -70,7 +70,8 @@ class Record(NamedTuple):
 
     def line(self) -> str:
         fields = self._asdict() | {"device": self.device._asdict(), "kernel": self.kernel.name}
-        fields["timings"] = {size: timing._asdict() for size, timing in self.timings.items()}
+        fields["decisions"] = dict(sorted(self.decisions.items()))  # equal records make equal lines
+        fields["timings"] = {size: self.timings[size]._asdict() for size in sizes.NAMES if size in self.timings}
         return json.dumps({"format": FORMAT, **fields}, separators=(",", ":"))
 
 

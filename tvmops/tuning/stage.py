@@ -18,7 +18,7 @@ from ..accuracy.floats import differing, numpy_dtype
 from ..kernels import Kernel
 from ..ops import Triangle
 from . import problems
-from .devices import Hardware, Local
+from .devices import Hardware, Local, Turn
 from .gpu import Gpu
 from .sizes import Shape
 from .worker import Fleet, Program
@@ -36,6 +36,7 @@ class Stage:
         self._expected = self._results(default)
         self._checked = {default}
         self._arrays: dict[Shape, list[Any]] = {}
+        self._turns: dict[tuple[Program, Shape], Turn] = {}
 
     def _output(self, shape: Shape) -> Any:
         output = np.empty(shape, self.kernel.storage)
@@ -66,7 +67,10 @@ class Stage:
             inputs = problems.typical_inputs(self.kernel, shape)
             self._arrays[shape] = [*map(self.hardware.send, inputs), self._output(shape)]
         arrays = self._arrays[shape]
-        turns = [self.hardware.turn(program, [*arrays, *problems.scalars(self.kernel)]) for program in programs]
+        for program in programs:
+            if (program, shape) not in self._turns:
+                self._turns[program, shape] = self.hardware.turn(program, [*arrays, *problems.scalars(self.kernel)])
+        turns = [self._turns[program, shape] for program in programs]
         if with_copy and isinstance(self.hardware, Local):
             turns.append(self.hardware.copying_turn(arrays[0], arrays[-1]))
         seconds: list[list[float]] = [[] for _ in turns]
