@@ -11,7 +11,7 @@ from functools import partial
 from math import inf
 from typing import NamedTuple
 
-from ..scalar.bessel import ROOT_LIFT, ball, cube_root, exact_bessel, nth
+from ..scalar.bessel import ROOT_LIFT, ball, cube_root, exact_bessel, modified_primitive, nth
 from ..scalar.elementary import exponential, within_exp_limit
 from ..scalar.fits import Ball, exact_constant, fit, pi
 from ..scalar.formats import Grade
@@ -90,16 +90,12 @@ def _formula(name: str, order: int, scaled: bool, slope: bool, signed: Value, gr
     return flip_sign(result, signed.bits) if (order + slope) % 2 else result
 
 
-def _slope(name: str, order: int, scaled: bool) -> Primitive:
-    return Primitive(f"{name}_slope", partial(_formula, f"{name}_slope", order, scaled, True))
-
-
-def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value], Value]) -> Primitive:
+def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value], Value] | None = None) -> Primitive:
     return register(
         Elementwise(
             name,
             f"The modified Bessel function of the first kind of order {order}{', times exp(-|x|)' * scaled}.",
-            Primitive(name, partial(_formula, name, order, scaled, False), derivative),
+            modified_primitive(name, _formula, order, scaled, derivative),
             exact=exact_bessel("i", order, scaled),
             symmetry="odd" if order else "even",
             at_zero=(0.0, 0.5) if order else (1.0, 0.0),
@@ -111,6 +107,6 @@ def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value],
 
 
 i0 = _operator("i0", 0, False, lambda x: i1(x))
-i0e = _operator("i0e", 0, True, _slope("i0e", 0, True))
-i1: Primitive = _operator("i1", 1, False, _slope("i1", 1, False))
-i1e = _operator("i1e", 1, True, _slope("i1e", 1, True))
+i0e = _operator("i0e", 0, True)
+i1: Primitive = _operator("i1", 1, False)
+i1e = _operator("i1e", 1, True)

@@ -8,10 +8,9 @@ The derivatives of the scaled forms fall as x^(-3/2), by cancellation, so they h
 
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
 from math import inf, sqrt
 
-from ..scalar.bessel import ROOT_LIFT, Singular, cube_root, exact_bessel, nth
+from ..scalar.bessel import ROOT_LIFT, Singular, cube_root, exact_bessel, modified_primitive, nth
 from ..scalar.elementary import exponential, logarithm, within_exp_limit
 from ..scalar.fits import Ball, fit, pi
 from ..scalar.formats import Grade
@@ -67,16 +66,12 @@ def _formula(name: str, order: int, scaled: bool, slope: bool, x: Value, grade: 
     return origin.complete(x, select(near, close, far), regular, logarithmic, grade)
 
 
-def _slope(name: str, order: int, scaled: bool) -> Primitive:
-    return Primitive(f"{name}_slope", partial(_formula, f"{name}_slope", order, scaled, True))
-
-
-def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value], Value]) -> Primitive:
+def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value], Value] | None = None) -> Primitive:
     return register(
         Elementwise(
             name,
             f"The modified Bessel function of the second kind of order {order}{', times exp(x)' * scaled}.",
-            Primitive(name, partial(_formula, name, order, scaled, False), derivative),
+            modified_primitive(name, _formula, order, scaled, derivative),
             exact=exact_bessel("k", order, scaled),
             symmetry="undefined",
             at_zero=(inf, -inf),
@@ -88,6 +83,6 @@ def _operator(name: str, order: int, scaled: bool, derivative: Callable[[Value],
 
 
 k0 = _operator("k0", 0, False, lambda x: -k1(x))
-k0e = _operator("k0e", 0, True, _slope("k0e", 0, True))
-k1: Primitive = _operator("k1", 1, False, _slope("k1", 1, False))
-k1e = _operator("k1e", 1, True, _slope("k1e", 1, True))
+k0e = _operator("k0e", 0, True)
+k1: Primitive = _operator("k1", 1, False)
+k1e = _operator("k1e", 1, True)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from .elementary import logarithm
 from .fits import Ball, fit
 from .formats import Grade
 from .polynomial import Polynomial
-from .value import Value, fma, rarely, select
+from .value import Primitive, Value, fma, rarely, select
 
 Function: TypeAlias = Callable[[Ball], Ball]
 Derivatives: TypeAlias = Callable[[Ball], tuple[Ball, Ball, Ball]]
@@ -49,6 +50,14 @@ def cube_root(number: Fraction) -> Fraction:
     for _ in range(16):
         root = Fraction(round((2 * root + number / root**2) / 3 * 2**80), 2**80)
     return root
+
+
+def modified_primitive(
+    name: str, formula: Callable[..., Value], order: int, scaled: bool, derivative: Callable[[Value], Value] | None
+) -> Primitive:
+    """An I or K function from `formula(name, order, scaled, slope, x, grade)`, which also serves for its derivative."""
+    own_slope = Primitive(f"{name}_slope", partial(formula, f"{name}_slope", order, scaled, True))
+    return Primitive(name, partial(formula, name, order, scaled, False), derivative or own_slope)
 
 
 class Singular(NamedTuple):
