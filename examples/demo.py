@@ -7,10 +7,10 @@ import tvmops
 from tvmops.cli import main
 from tvmops.ops import OPERATORS, Elementwise
 
-x = np.array([0.5, 2.404825557695773, 30.0])  # the second is the float nearest the first zero of j0
+x = np.array([0.5, 2.5, 30.0])
 functions = {name: getattr(tvmops, name) for name, op in OPERATORS.items() if isinstance(op, Elementwise)}
 rows = [[name, *function(x), *tvmops.grad(function)(x)] for name, function in functions.items()]
-headers = ["f", *(f"{form}({point:.5g})" for form in ("f", "f'") for point in x)]
+headers = ["f", *(f"{form}({point:g})" for form in ("f", "f'") for point in x)]
 print("\nValues and derivatives, in float64\n")
 print(tabulate(rows, headers, tablefmt="github", floatfmt=".9g"))
 

@@ -7,6 +7,7 @@ import platform
 import re
 import signal
 import subprocess
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -35,22 +36,31 @@ class Runner(NamedTuple):
     manifest: Manifest
 
     def faults(self, calls):
-        """What is wrong with these calls, at most once for a kernel. They must all be in one library."""
-        symbols = [self.manifest.kernels[call.kernel.name]["symbol"] for call in calls]
-        device = TARGETS[self.manifest.target].device
-        request = b"".join(call.packed(symbol, device) for call, symbol in zip(calls, symbols, strict=True))
-        done = subprocess.run(
-            [*self.command, self.libraries[symbols[0]]], input=request, capture_output=True, timeout=900
-        )
-        outputs, faults = io.BytesIO(done.stdout), {}
+        """What is wrong with these calls in each of their kernels' schedules, at most once for each."""
+        by_library = defaultdict(list)
         for call in calls:
+            for symbol in symbols_of(self.manifest.kernels[call.kernel.name]):
+                by_library[self.libraries[symbol]].append((symbol, call))
+        return [fault for library, work in by_library.items() for fault in self._faults_in(library, work)]
+
+    def _faults_in(self, library, work):
+        request = b"".join(call.packed(symbol, TARGETS[self.manifest.target].device) for symbol, call in work)
+        done = subprocess.run([*self.command, library], input=request, capture_output=True, timeout=900)
+        outputs, faulty = io.BytesIO(done.stdout), set()
+        for symbol, call in work:
             output = outputs.read(call.expected.nbytes)
             if not output:
                 ending = signal.Signals(-done.returncode).name if done.returncode < 0 else "stopped"
-                return [*faults.values(), f"{call}: {ending} {done.stderr.decode()[-500:]}"]
-            if call.kernel not in faults and (fault := call.fault_in(output)):
-                faults[call.kernel] = fault
-        return list(faults.values())
+                yield f"{symbol}: {call}: {ending} {done.stderr.decode()[-500:]}"
+                return
+            if symbol not in faulty and (fault := call.fault_in(output)):
+                faulty.add(symbol)
+                yield f"{symbol}: {fault}"
+
+
+def symbols_of(entry):
+    """The default schedule's, and then those of the tuned ones."""
+    return list(dict.fromkeys(each["symbol"] for each in [entry, *entry.get("tuned", [])]))
 
 
 @functools.cache
@@ -88,7 +98,7 @@ def cpu_runner(target, cpu=None):
         pytest.skip(f"this CPU lacks {target}, and so does qemu")
     prefix = emulator(machine, cpu or OLDEST_CPUS[target]) if cpu or lack else []
     library, manifest = module_of(target)
-    libraries = {entry["symbol"]: library for entry in manifest.kernels.values()}
+    libraries = {symbol: library for entry in manifest.kernels.values() for symbol in symbols_of(entry)}
     return Runner([*prefix, driver_for(machine)], libraries, manifest)
 
 
@@ -105,7 +115,6 @@ def cuda_runner():
 
     _, manifest = module_of("cuda")
     module = plan(TARGETS["cuda"], catalogue(), manifest.architectures)
-    assert module.entries == manifest.kernels
     shim, ffi = home() / "cuda_shim.h", Path(tvm_ffi.libinfo.find_libtvm_ffi())
     compiler = [required("g++"), "-std=c++17", "-w", "-fPIC", "-ffp-contract=off", *INCLUDES, *_cuda_headers()]
     compiler += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]

@@ -71,7 +71,7 @@ def test_no_kernel_spills_or_loses_a_wide_access(architecture):
 
 def test_every_kernel_has_ptx_for_later_gpus():
     library, manifest = module_of("cuda")
-    assert ptx_entries(library) == {f"{manifest.kernels[kernel.name]['symbol']}_kernel" for kernel in catalogue()}
+    assert ptx_entries(library) >= {f"{manifest.kernels[kernel.name]['symbol']}_kernel" for kernel in catalogue()}
 
 
 def test_the_command_labels_its_figures(capsys):
@@ -83,4 +83,4 @@ def test_the_command_labels_its_figures(capsys):
     assert all(0 < result["fp64_instructions"] < result["instructions"] for result in document["results"])
 
     assert main(["sass", "--arch", "sm_75"]) == 1
-    assert "built for sm_80, sm_90, not for sm_75" in capsys.readouterr().err
+    assert "is built for sm_80, sm_90, not for sm_75" in capsys.readouterr().err

@@ -92,8 +92,9 @@ def _targets(args: argparse.Namespace) -> list[Target]:
 
 
 def _cpu_targets(portable: bool) -> list[Target]:
-    host = this_host()
-    family = [target for target in TARGETS.values() if target.machine == host.machine]
+    from ..compiler.build import native_targets
+
+    host, family = this_host(), native_targets()
     if not family:
         raise TvmopsError(f"there is no CPU target for {host.machine}")
     if portable:

@@ -1,4 +1,4 @@
-"""The counts of the CUDA kernels that a call would use."""
+"""The counts of the installed CUDA kernels, in their default schedules."""
 
 from collections.abc import Sequence
 
