@@ -11,7 +11,8 @@ from .listing import machine_code
 
 def static_counts(kernels: Sequence[Kernel], architecture: str | None = None) -> dict[Kernel, tuple[str, Counts]]:
     """For one architecture, by default the newest in each kernel's module, which is returned with the counts."""
-    choice, found = chosen_modules("cuda"), {}
+    choice = chosen_modules("cuda")
+    found: dict[Kernel, tuple[str, Counts]] = {}
     if missing := [kernel for kernel in kernels if choice.holder(kernel) is None]:
         raise TvmopsError(choice.why_missing(missing[0]))
     for module in choice.modules:
