@@ -103,13 +103,23 @@ def test_noise_alone_almost_never_wins_a_rematch(noise):
 class Scripted:
     """A worker on which each schedule always takes the same time, or fails if it has none."""
 
-    def __init__(self, seconds):
-        self.seconds = seconds
+    def __init__(self, seconds, after_restart=None):
+        self.seconds, self.after_restart = seconds, after_restart or seconds
+
+    def restart(self):
+        self.seconds = self.after_restart
 
     def race(self, kernel, programs, shapes, rounds):
         if None in (times := [self.seconds[int(program.symbol)] for program in programs]):
             raise CandidateFailed("it crashed")
         return [[[seconds] * rounds for seconds in times] for _ in shapes]
+
+
+def rematch_on(worker):
+    """FIRST is the incumbent at one size, where SECOND had a good trial."""
+    programs = {key_of(decisions): Program("", str(place)) for place, decisions in enumerate(SPACE.points)}
+    contest = Contest(HERE, SQRT, "content", "tvm", DEFAULT, {"cache": FIRST}, programs)
+    return chosen(contest.rematch(worker, [made_up("trial", SECOND, {"cache": 2.0, "small": 0.9})]))
 
 
 @pytest.mark.parametrize(
@@ -124,10 +134,11 @@ class Scripted:
     ],
 )
 def test_only_a_clear_lead_in_the_rematch_replaces_the_incumbent(seconds, winner):
-    programs = {key_of(decisions): Program("", str(place)) for place, decisions in enumerate(SPACE.points)}
-    contest = Contest(HERE, SQRT, "content", "tvm", DEFAULT, {"cache": FIRST}, programs)
-    winners = chosen(contest.rematch(Scripted(seconds), [made_up("trial", SECOND, {"cache": 2.0, "small": 0.9})]))
-    assert winners == {"small": DEFAULT, "cache": winner, "memory": DEFAULT}
+    assert rematch_on(Scripted(seconds)) == {"small": DEFAULT, "cache": winner, "memory": DEFAULT}
+
+
+def test_a_lead_that_another_process_does_not_repeat_replaces_nothing():
+    assert rematch_on(Scripted([1.0, 1.6, 0.9], after_restart=[1.0, 0.8, 0.9]))["cache"] == FIRST
 
 
 def test_the_study_reports_gains_and_where_there_are_none():

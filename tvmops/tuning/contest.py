@@ -87,16 +87,28 @@ class Contest:
             return False
         return True
 
+    def _match(self, worker: Worker, finalists: list[Decisions], size: str) -> tuple[Record, bool]:
+        """The winner, and whether it is a new one. The default comes first among the finalists."""
+        shape, incumbent = self.shapes[size], self.incumbents.get(size, self.default)
+        (seconds,) = self._race(worker, finalists, [shape], REMATCH_ROUNDS if finalists[1:] else TRIAL_ROUNDS)
+        holder = finalists.index(incumbent) if incumbent in finalists else 0
+        better = [place for place, samples in enumerate(seconds) if beats(samples, seconds[holder])]
+        winner = min(better, key=lambda place: statistics.median(seconds[place]), default=holder)
+        return self._record("winner", finalists[winner], {size: Timing(shape, seconds[winner], seconds[0])}), bool(
+            better
+        )
+
     def rematch(self, worker: Worker, records: Sequence[Record]) -> list[Record]:
         """A winner for each size, from fresh timings: the best of many trials is partly just the luckiest."""
-        results = []
-        for size, shape in self.shapes.items():
+        results, upsets = {}, {}
+        for size in self.shapes:
             finalists = [decisions for decisions in self.finalists(records, size) if self._is_sound(worker, decisions)]
-            (seconds,) = self._race(worker, finalists, [shape], REMATCH_ROUNDS if finalists[1:] else TRIAL_ROUNDS)
-            incumbent = self.incumbents.get(size, self.default)
-            holder = finalists.index(incumbent) if incumbent in finalists else 0
-            better = [place for place, samples in enumerate(seconds) if beats(samples, seconds[holder])]
-            winner = min(better, key=lambda place: statistics.median(seconds[place]), default=holder)
-            timing = Timing(shape, seconds[winner], seconds[0])
-            results.append(self._record("winner", finalists[winner], {size: timing}))
-        return results
+            results[size], is_new = self._match(worker, finalists, size)
+            if is_new:
+                wanted = (self.default, self.incumbents.get(size), results[size].decisions)
+                upsets[size] = [decisions for decisions in finalists if decisions in wanted]
+        # A kernel can run at half its speed for the life of one process, and not in the next.
+        if upsets and self.device.target != "cuda":
+            worker.restart()
+            results |= {size: self._match(worker, finalists, size)[0] for size, finalists in upsets.items()}
+        return list(results.values())

@@ -53,9 +53,10 @@ class Worker:
 
     def __exit__(self, *exception: object) -> None:
         self._closed = True
-        self._stop()
+        self.restart()
 
-    def _stop(self) -> None:
+    def restart(self) -> None:
+        """End the process. The next job starts another."""
         process, self._process = self._process, None
         if process:
             process.kill()
@@ -65,7 +66,7 @@ class Worker:
     def _ask(self, **job: object) -> list[list[list[float]]] | str:
         """The seconds, or why there are none."""
         if time.monotonic() - self._started > _LIFETIME:
-            self._stop()
+            self.restart()
         if self._closed:
             return "the measuring was stopped"
         if self._process is None:
@@ -82,7 +83,7 @@ class Worker:
         answer = json.loads(line) if line else {"error": self._cause_of_death(process.wait())}
         if "seconds" in answer:
             return answer["seconds"]
-        self._stop()  # a GPU stays in error until its process ends
+        self.restart()  # a GPU stays in error until its process ends
         return "".join(filter(str.isprintable, " ".join(answer["error"].split())))[-LONGEST_TEXT:]
 
     def _cause_of_death(self, status: int) -> str:
