@@ -33,7 +33,7 @@ def digest(*parts: object) -> str:
 
 def content_of(function: Any) -> str:
     """A digest of a function's loops and formulas, coefficients included."""
-    return digest(function.script())
+    return digest(function.script(extra_config={"script.use_pep695": False}))  # or it depends on Python's version
 
 
 @functools.cache
