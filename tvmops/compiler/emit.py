@@ -15,6 +15,7 @@ from ..scalar.value import Value, expand, in_order, parameter, rewrite
 from ..targets import Target
 from ..te.formula import Expr, dtype_of
 
+COEFFICIENT = "coefficient"
 _PLAIN = {
     "add": tirx.Add,
     "sub": tirx.Sub,
@@ -77,6 +78,8 @@ class Backend:
         self.on_gpu = target.device == "cuda"
         self.baseline = target.name == "x86-64"
         self.functions: dict[str, tuple[Expr, Expr]] = {}
+        self.coefficients: dict[int, int] = {}
+        """On CUDA, the place of each float64 in a table in constant memory, by its bits."""
 
     def prepare(self, formula: Value) -> Value:
         """The formula in operations that this target has."""
@@ -98,12 +101,17 @@ class Backend:
         return node
 
     def constant(self, node: Value, lanes: int) -> Expr:
-        # The CUDA printer keeps only 15 decimals of a float64, and TIR has no bfloat16 arithmetic to offer.
-        exact = (node.dtype == "float32" and math.isfinite(node.held)) or (not self.on_gpu and node.dtype not in HALVES)
-        if node.dtype not in FORMATS or exact:
+        if node.dtype not in FORMATS or (not self.on_gpu and node.dtype not in HALVES):
             return splat(tirx.const(node.held, node.dtype), lanes)
-        bits = tirx.const(node.format.encode(node.held), f"uint{width(node.dtype)}")
-        return splat(_view(storage_dtype(node.dtype), bits), lanes)
+        # The CUDA printer keeps only 15 decimals of a float64, so constants go as bits.
+        bits = node.format.encode(node.held)
+        if node.dtype == "float64" and bits % 2**32:  # too long for an instruction, where it would cost two more
+            return tirx.call_pure_extern(
+                node.dtype, COEFFICIENT, self.coefficients.setdefault(bits, len(self.coefficients))
+            )
+        if node.dtype == "float32" and math.isfinite(node.held):
+            return tirx.const(node.held, node.dtype)
+        return splat(_view(storage_dtype(node.dtype), tirx.const(bits, f"uint{width(node.dtype)}")), lanes)
 
     def operation(self, node: Value, args: list[Expr], lanes: int) -> Expr:
         dtype, is_float = vector_type(node.dtype, lanes), node.dtype in FORMATS

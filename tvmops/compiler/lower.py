@@ -1,5 +1,6 @@
 """From a scheduled function to a TVM module, by a short pipeline in which no pass simplifies a float."""
 
+import struct
 from typing import Any
 
 import tvm
@@ -11,7 +12,7 @@ from ..targets import TARGETS, Target
 from ..te.formula import Expr, nodes_of, replace_vars
 from . import small_matrices, vectors_cpu, vectors_cuda
 from .element import Element
-from .emit import Backend, allocate, sequence
+from .emit import COEFFICIENT, Backend, allocate, sequence
 
 # Hoisting a formula's constants out of the loop fills the registers with them, and spills the values in use.
 _X86 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu", "cl-opt": ["-disable-machine-licm"]}
@@ -68,7 +69,10 @@ def _in_default_float_mode(body: Expr, machine: str | None) -> Expr:
     else:
         saved, slot = tirx.Var("saved", "uint32"), tirx.decl_buffer((1,), "uint32", "mode", scope="local")
         store = tirx.call_llvm_intrin("void", "llvm.x86.sse.stmxcsr", tirx.address_of(slot))
-        read = [allocate(slot), tirx.Evaluate(store), tirx.Bind(saved, tirx.BufferLoad(slot, [0]))]
+        # Lying in a 64-byte vector, the slot makes LLVM align the stack, so that no spill straddles a cache line.
+        line = tirx.decl_buffer((1,), "uint32x16", "line", scope="local")
+        read = [allocate(line), tirx.DeclBuffer(slot, data=tirx.address_of(line)), tirx.Evaluate(store)]
+        read.append(tirx.Bind(saved, tirx.BufferLoad(slot, [0])))
         default = tirx.const(0x1F80, "uint32")
 
         def write(mode: Expr) -> Expr:
@@ -105,7 +109,11 @@ _allow_overlap = tirx.transform.Apply(lambda function: function.with_attr("tirx.
 
 def build_module(functions: dict[str, Any], target: Target) -> Any:
     """One TVM module that exports each scheduled function under its symbol."""
-    backend, bound = Backend(target), tvm_target(target)
+    return _build(functions, Backend(target))
+
+
+def _build(functions: dict[str, Any], backend: Backend) -> Any:
+    bound = tvm_target(backend.target)
     host = bound.host or bound
     lowered = {symbol: _lower_function(function, symbol, backend) for symbol, function in functions.items()}
     passes = tirx.transform
@@ -130,6 +138,10 @@ def build_module(functions: dict[str, Any], target: Target) -> Any:
 
 def cuda_source(functions: dict[str, Any]) -> str:
     """One translation unit with the kernels and the host functions that launch them."""
-    return "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n" + export_cuda_host(
-        build_module(functions, TARGETS["cuda"])
+    backend = Backend(TARGETS["cuda"])
+    kernels = export_cuda_host(_build(functions, backend))
+    table = ", ".join(struct.unpack("<d", struct.pack("<Q", bits))[0].hex() for bits in backend.coefficients) or "0"
+    return (
+        "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
+        f"static __constant__ double coefficients[] = {{{table}}};\n#define {COEFFICIENT}(i) coefficients[i]\n{kernels}"
     )
