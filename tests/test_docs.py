@@ -22,7 +22,7 @@ def examples_of(page: Path):
 def test_the_examples_run(page, tmp_path):
     # In its own process, because an example may register an operator or change a setting.
     program = f"exec(compile({examples_of(page)!r}, {str(page)!r}, 'exec')); print('finished')"
-    assert run_python("-c", program, cwd=tmp_path).stdout.endswith("finished\n")
+    assert run_python("-c", program, cwd=tmp_path, TVMOPS_HOME=tmp_path / "home").stdout.endswith("finished\n")
 
 
 def test_the_demo_prints_values_gradients_and_timings(tmp_path):

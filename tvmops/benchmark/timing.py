@@ -48,7 +48,7 @@ class Measurement:
 
 
 @dataclass
-class _Contender:
+class Contender:
     library: Library
     call: Callable[[], Any]
     threads: int
@@ -68,7 +68,7 @@ class _Contender:
         self.calls = math.ceil(_TURN_SECONDS / max(self.best, 1e-7))
 
 
-def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads: int) -> dict[str, _Contender]:
+def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads: int) -> dict[str, Contender]:
     op, mode, dtype = case.kernel
     values = case.values()
 
@@ -79,14 +79,14 @@ def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads:
     inputs = arrays(carrier)
     own = functools.partial(own_function(op, mode), *inputs[: 2 if mode == "vjp" else 1])
     own()  # loads the kernel
-    contenders = {OWN: _Contender(carrier, own, threads)}
+    contenders = {OWN: Contender(carrier, own, threads)}
     if threads > 1 and carrier.device == "cpu":
-        contenders[SERIAL] = _Contender(carrier, own, 1)
-    contenders[COPY] = _Contender(carrier, functools.partial(carrier.copy(), inputs[0]), threads)
+        contenders[SERIAL] = Contender(carrier, own, 1)
+    contenders[COPY] = Contender(carrier, functools.partial(carrier.copy(), inputs[0]), threads)
     for peer in peers:
         takes_part = peer.holds(dtype) and (peer.has_strides or case.layout == "contiguous")
         if takes_part and (call := peer.prepare(op, *arrays(peer))):
-            contenders[peer.name] = _Contender(peer, call, threads)
+            contenders[peer.name] = Contender(peer, call, threads)
     return contenders
 
 

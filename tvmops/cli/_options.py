@@ -1,10 +1,13 @@
 """Options that commands share, and parsers for their values."""
 
 import argparse
+import importlib.util
 import math
 from collections.abc import Callable, Collection
+from pathlib import Path
 
 from ..ops import OPERATORS
+from ..runtime.errors import TvmopsError
 
 _MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
 
@@ -42,6 +45,15 @@ def count(text: str) -> int:
 
 def list_of(parse: Callable[[str], object]) -> Callable[[str], list[object]]:
     return lambda text: [parse(item) for item in _items(text)]
+
+
+def check_plot(path: Path) -> None:
+    if not importlib.util.find_spec("matplotlib"):
+        raise TvmopsError("--plot needs matplotlib: pip install matplotlib")
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise TvmopsError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path.name}")
+    if not path.parent.is_dir():
+        raise TvmopsError(f"--plot cannot write into {path.parent}, which is not a folder")
 
 
 def add_shared_options(parser: argparse.ArgumentParser) -> None:

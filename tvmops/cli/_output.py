@@ -19,6 +19,11 @@ def print_json(document: Any) -> None:
     print(json.dumps(_strict(document), indent=1, allow_nan=False))
 
 
+def figure(number: float | None) -> str:
+    """Three significant digits, with no exponent."""
+    return "" if number is None else f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
+
+
 def table(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> str:
     """A table that reads well in a terminal and pastes as Markdown. Cells are printed as given."""
     from tabulate import tabulate

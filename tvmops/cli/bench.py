@@ -5,7 +5,6 @@ to --threads cores. Tables are Markdown; a lead is the fastest peer's time over 
 """
 
 import argparse
-import importlib.util
 import math
 from pathlib import Path
 from typing import Any
@@ -17,8 +16,8 @@ from ..benchmark.summary import grouped, summarise
 from ..benchmark.timing import Measurement, measure
 from ..kernels import MODES, catalogue
 from ..runtime.errors import TvmopsError
-from ._options import count, list_of, names_from
-from ._output import print_json, progress, table
+from ._options import check_plot, count, list_of, names_from
+from ._output import figure, print_json, progress, table
 
 _SIZES = {"cpu": [250_000], "cuda": [2**26]}
 _SHAPES = {"cpu": [(1500, 1500), (40000, 7, 7)], "cuda": [(8192, 8192), (1_400_000, 7, 7)]}
@@ -56,20 +55,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
 
 
-def _check_plot(path: Path) -> None:
-    if not importlib.util.find_spec("matplotlib"):
-        raise TvmopsError("--plot needs matplotlib: pip install matplotlib")
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise TvmopsError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path.name}")
-    if not path.parent.is_dir():
-        raise TvmopsError(f"--plot cannot write into {path.parent}, which is not a folder")
-
-
-def _figure(number: float | None) -> str:
-    """Three significant digits, with no exponent."""
-    return "" if number is None else f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
-
-
 def _heading(machine: dict[str, Any]) -> str:
     device = machine["gpu"] or f"{machine['cpu']}, {machine['threads']} thread{'s' * (machine['threads'] > 1)}"
     return f"{device}, {' and '.join(machine['modules'])} kernels"
@@ -83,8 +68,8 @@ def _print_times(measurements: list[Measurement]) -> None:
         rows = [
             [
                 member.case.kernel.op,
-                *(_figure(member.seconds[name] * factor) if name in member.seconds else "" for name in names),
-                _figure(member.lead),
+                *(figure(member.seconds[name] * factor) if name in member.seconds else "" for name in names),
+                figure(member.lead),
             ]
             for member in members
         ]
@@ -93,7 +78,7 @@ def _print_times(measurements: list[Measurement]) -> None:
 
 def _print_summary(summaries: list[dict[str, Any]]) -> None:
     def cell(spread: dict[str, Any] | None) -> str:
-        return f"{_figure(spread['mean'])} ({spread['worst_op']} {_figure(spread['worst'])})" if spread else ""
+        return f"{figure(spread['mean'])} ({spread['worst_op']} {figure(spread['worst'])})" if spread else ""
 
     keys = [key for key in _RATIOS if any(summary[key] for summary in summaries)]
     labels = ("family", "mode", "dtype", "shape", "distribution", "layout")
@@ -104,7 +89,7 @@ def _print_summary(summaries: list[dict[str, Any]]) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if args.plot:
-        _check_plot(args.plot)
+        check_plot(args.plot)
     pin(args.threads)
     library = carrier(args.target)
     kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.holds(k.dtype)]

@@ -14,9 +14,8 @@ from .. import tuning
 from ..kernels import MODES
 from ..runtime.errors import TvmopsError
 from ..targets import TARGETS
-from ._options import count, list_of, names_from
-from ._output import print_json, table
-from .bench import _check_plot, _figure
+from ._options import check_plot, count, list_of, names_from
+from ._output import figure, print_json, table
 
 _MOST_PLOTTED = 24
 
@@ -55,8 +54,8 @@ def _cells(row: dict[str, Any]) -> list[str]:
     return [
         f"{row['size']} ({'x'.join(map(str, row['shape']))})",
         row["schedule"] + (f", as recorded on {row['recorded_on']}" if row["recorded_on"] else ""),
-        f"{_figure(row['seconds'] * 1e6)} ± {row['spread'] / row['seconds']:.1%}",
-        _figure(row["gigabytes_per_second"]),
+        f"{figure(row['seconds'] * 1e6)} ± {row['spread'] / row['seconds']:.1%}",
+        figure(row["gigabytes_per_second"]),
         "" if row["share_of_copy"] is None else f"{row['share_of_copy']:.0%}",
         f"{row['speedup']:.2f}x",
         key_of(row["differences"] or {}),
@@ -82,7 +81,7 @@ def run(args: argparse.Namespace) -> int:
     from ..tuning.selection import select_kernels
 
     if args.plot:
-        _check_plot(args.plot)
+        check_plot(args.plot)
         if len(select_kernels(args.ops, args.dtypes, args.modes)) > _MOST_PLOTTED:
             raise TvmopsError(f"--plot draws at most {_MOST_PLOTTED} kernels: choose with --ops, --dtypes and --modes")
     compare = tuning.compare  # without the compiler, say so before a schedule's file fails to import it

@@ -9,7 +9,7 @@ import numpy as np
 import tvm_ffi
 
 from ..benchmark.libraries import Library
-from ..benchmark.timing import _Contender
+from ..benchmark.timing import Contender
 from .worker import Program
 
 Turn: TypeAlias = Callable[[], float]
@@ -33,7 +33,7 @@ class Local(Library):
         return functools.partial(tvm_ffi.load_module(program.library).get_function(program.symbol), *tensors)
 
     def _turn(self, call: Callable[[], Any]) -> Turn:
-        contender = _Contender(self, call, threads=1)
+        contender = Contender(self, call, threads=1)
 
         def turn() -> float:
             contender.best = math.inf  # the spread matters here, and not only the best
