@@ -51,7 +51,7 @@ def test_cuda_source_keeps_every_bit_of_a_float64():
     X = te.placeholder((te.var("n", "int64"),), "float64", "X")
     function = seal([X], te.compute(X.shape, lambda i: X[i] + tirx.const(-4.4e-18, "float64")))
     source = cuda_source({"tiny": default_schedule(function, TARGETS["cuda"]).mod["main"]})
-    assert str(np.float64(-4.4e-18).view("uint64")) in source
+    assert (-4.4e-18).hex() in source
     assert "__restrict__" not in source  # the output may be an input
 
 
