@@ -40,6 +40,7 @@ _INTERVALS = {
     "j1_slope": {"float32": Intervals((2.0, 4.5), 4.5), "float64": Intervals((2.0, 5.0), 5.0)},
     "y1_slope": {"float32": Intervals((2.4, 4.2), 4.2), "float64": Intervals((2.4, 4.5), 4.5)},
 }
+FLAT = 2.0**-30  # below this, J is its first term; working with less would make subnormals, which are slow
 SINE_REACH = 1.8  # pi / 2, and the largest phase
 RARE_MARGIN = 6.0  # an angle below this multiple of its inexact part may be more than an ULP off
 
@@ -88,7 +89,7 @@ class Wave:
         return abs(self.exact(x)).max(x.min(1) / 4)
 
     def __call__(self, signed: Value, grade: Grade) -> Value:
-        x = abs(signed) if self.kind == "j" else signed
+        x = select(abs(signed) < FLAT, FLAT, abs(signed)) if self.kind == "j" else signed
         intervals = _INTERVALS[self.name][x.dtype]
         (low, high), is_far = intervals.middle, x > intervals.far
         origin = self._singular() if self.kind == "y" else None
@@ -110,7 +111,7 @@ class Wave:
         if origin:
             near = origin.assemble(x, quotient, amplitude_or_series, logarithmic.value, logarithm(x, grade))
         else:
-            near = amplitude_or_series * x if self.odd else amplitude_or_series
+            near = amplitude_or_series * abs(signed) if self.odd else amplitude_or_series
         in_middle = x > low if high == intervals.far else (x > low) & (x <= high)
         result = select(is_far, far, select(in_middle, phase_or_middle, near))
         if origin:
