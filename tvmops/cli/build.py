@@ -13,7 +13,7 @@ from typing import Any
 
 from ..kernels import catalogue
 from ..manifest import home, user_modules
-from ..runtime.errors import TvmopsError
+from ..runtime.errors import TvmopsError, compiler_missing
 from ..runtime.host import this_host
 from ..runtime.modules import why_cannot_run
 from ..targets import CUDA_ARCHITECTURES, TARGETS, Target
@@ -42,10 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if missing := [name for name in _COMPILER_MODULES if importlib.util.find_spec(name) is None]:
-        raise TvmopsError(
-            f"building needs the extra tvmops[compiler] (missing: {', '.join(missing)}): "
-            'run `pip install ".[compiler]"` in a checkout, or add [compiler] to the name of the wheel'
-        )
+        raise compiler_missing(", ".join(missing))
     kernels, targets = catalogue(args.ops, args.dtypes), _targets(args)
     if not kernels:
         raise TvmopsError("none of these operators has a kernel of these types")

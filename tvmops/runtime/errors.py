@@ -5,3 +5,10 @@ class TvmopsError(RuntimeError):
     """A kernel cannot be found, loaded or launched, or a setting is invalid. The message says what to do."""
 
     __module__ = "tvmops"
+
+
+def compiler_missing(packages: str) -> TvmopsError:
+    return TvmopsError(
+        f"this needs the extra tvmops[compiler] (missing: {packages}): "
+        'run `pip install ".[compiler]"` in a checkout, or add [compiler] to the name of the wheel'
+    )

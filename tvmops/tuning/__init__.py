@@ -3,7 +3,7 @@
 import importlib
 from typing import Any
 
-from ..runtime.errors import TvmopsError
+from ..runtime.errors import compiler_missing
 
 # Imported on first use, because a kit runs where there is no TVM.
 _HOMES = {
@@ -27,4 +27,4 @@ def __getattr__(name: str) -> Any:
     try:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     except ModuleNotFoundError as error:
-        raise TvmopsError(f"this needs the compiler: pip install 'tvmops[compiler]' ({error})") from error
+        raise compiler_missing(str(error.name)) from error
