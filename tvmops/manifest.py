@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -37,11 +38,16 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def digest_of_files(patterns: Iterable[str]) -> str:
+    """Of the package's source and data files that match."""
+    files = sorted(path for pattern in patterns for path in PACKAGE.glob(pattern) if path.suffix in (".py", ".json"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+
+
 @functools.cache
 def source_digest() -> str:
     """Identifies the formulas and the compiler, so that a module left from other sources is never used."""
-    files = sorted(path for pattern in _SOURCES for path in PACKAGE.glob(pattern) if path.suffix in (".py", ".json"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    return digest_of_files(_SOURCES)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """A stored sample of exact values, so that `tvmops verify` needs no python-flint."""
 
-import hashlib
 import os
 import zipfile
 from pathlib import Path
 
 import numpy as np
 
-from ..manifest import PACKAGE, SHIPPED_MODULES, user_modules
+from ..manifest import SHIPPED_MODULES, digest_of_files, user_modules
 from ..ops import OPERATORS, Elementwise
 from ..runtime.errors import TvmopsError
 from ..scalar.formats import width
@@ -21,15 +20,10 @@ _SOURCES = ("ops/*.py", "scalar/*.py", *(f"accuracy/{name}.py" for name in _MAKE
 _PORTABLE = np.dtype([("high", "<f8"), ("low", "<f4"), ("exponent", "<i2")])
 
 
-def _digest() -> str:
-    files = sorted(path for pattern in _SOURCES for path in PACKAGE.glob(pattern))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()
-
-
 def _is_current(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.comment == _digest().encode() and archive.testzip() is None
+            return archive.comment == digest_of_files(_SOURCES).encode() and archive.testzip() is None
     except (OSError, zipfile.BadZipFile):
         return False
 
@@ -65,7 +59,7 @@ def write_reference_table(folder: Path = SHIPPED_MODULES) -> Path:
     draft = folder / f"{os.getpid()}.{FILE_NAME}"
     np.savez(draft, **arrays)
     with zipfile.ZipFile(draft, "a") as archive:
-        archive.comment = _digest().encode()
+        archive.comment = digest_of_files(_SOURCES).encode()
     return draft.replace(path)
 
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import platform
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +9,7 @@ from typing import Any
 import tvmops
 
 from ..runtime.errors import TvmopsError
+from ..runtime.identity import cpu_model
 from ..runtime.modules import chosen_modules
 from .libraries import Library
 
@@ -38,9 +37,8 @@ def pin(threads: int) -> None:
 
 
 def describe(carrier: Library, peers: Sequence[Library], threads: int) -> dict[str, Any]:
-    model = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return {
-        "cpu": model[1] if model else platform.machine(),
+        "cpu": cpu_model(),
         "gpu": carrier.gpu_name(),
         "modules": list(dict.fromkeys(module.manifest.target for module in chosen_modules(carrier.device).modules)),
         "threads": threads,

@@ -15,7 +15,7 @@ from ..kernels import catalogue
 from ..manifest import home, user_modules
 from ..runtime.errors import TvmopsError, compiler_missing
 from ..runtime.host import this_host
-from ..runtime.modules import why_cannot_run
+from ..runtime.modules import runnable_targets
 from ..targets import CUDA_ARCHITECTURES, TARGETS, Target
 from ._options import list_of, names_from
 from ._output import print_json, table
@@ -96,7 +96,7 @@ def _cpu_targets(portable: bool) -> list[Target]:
         raise TvmopsError(f"there is no CPU target for {host.machine}")
     if portable:
         return family
-    runnable = [target for target in family if not why_cannot_run(target, host)]
+    runnable = runnable_targets("cpu", host)
     # The runtime looks at no other module while TVMOPS_ISA is set.
     return [target for target in runnable if target.name == host.forced_target] or runnable[:1]
 

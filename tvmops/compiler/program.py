@@ -13,9 +13,9 @@ from tvm import te, tirx
 
 from ..kernels import storage_dtype
 from ..runtime.host import this_host
-from ..runtime.modules import why_cannot_run
+from ..runtime.modules import runnable_targets
 from ..schedules import default_schedule
-from ..targets import TARGETS, Target
+from ..targets import Target
 from ..te.formula import Expr, dtype_of, replace_vars
 from ..te.operators import Tensor
 from ..te.stages import stages_under
@@ -26,7 +26,7 @@ from .workload import seal
 
 def _cpu_target(name: str) -> Target:
     host = this_host()
-    usable = {key: target for key, target in TARGETS.items() if target.machine and not why_cannot_run(target, host)}
+    usable = {target.name: target for target in runnable_targets("cpu", host)}
     chosen = (host.forced_target or next(iter(usable))) if name == "cpu" else name
     if chosen not in usable:
         raise ValueError(f"target must be one of cpu, {', '.join(usable)} on this machine, not {chosen!r}")

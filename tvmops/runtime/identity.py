@@ -11,12 +11,20 @@ from .errors import TvmopsError
 _CPU_NUMBERS = ("cpu family", "model", "CPU implementer", "CPU part")
 
 
-def _cpu_name() -> str:
+def _cpu_facts() -> dict[str, str]:
     with Path("/proc/cpuinfo").open(errors="replace") as lines:
         first_core = (line.partition(":") for line in itertools.takewhile(str.strip, lines))
-        facts = {key.strip(): " ".join(value.split()) for key, _, value in first_core}
+        return {key.strip(): " ".join(value.split()) for key, _, value in first_core}
+
+
+def cpu_model() -> str:
+    return _cpu_facts().get("model name", platform.machine())
+
+
+def _cpu_name() -> str:
+    facts = _cpu_facts()
     numbers = ", ".join(f"{key.split()[-1]} {facts[key]}" for key in _CPU_NUMBERS if key in facts)
-    return f"{facts.get('model name', platform.machine())} ({numbers})"
+    return f"{cpu_model()} ({numbers})"
 
 
 def gpu_name(model: str, capability: str) -> str:

@@ -75,6 +75,11 @@ def why_cannot_run(target: Target, host: Host) -> str | None:
     return None
 
 
+def runnable_targets(device: str, host: Host) -> list[Target]:
+    """Those of "cpu" or "cuda" that the host can run, best first."""
+    return [target for target in TARGETS.values() if target.device == device and not why_cannot_run(target, host)]
+
+
 def _ffi_serves(installed: str, built: str) -> bool:
     """A module loads under the release it was built against, and under later ones of the same series."""
     have, need = ([int(number) for number in re.findall(r"\d+", version)[:3]] for version in (installed, built))

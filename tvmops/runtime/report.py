@@ -1,23 +1,16 @@
 """Describes a device, the modules chosen for it, and each kernel's schedule."""
 
-import platform
 import shutil
 import subprocess
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from ..kernels import Kernel
 from ..manifest import home
 from .host import this_host
-from .identity import known_device_name
+from .identity import cpu_model, known_device_name
 from .modules import Choice, chosen_modules
 from .threads import get_num_threads
-
-
-def cpu_name() -> str:
-    models = (line for line in Path("/proc/cpuinfo").read_text().splitlines() if line.startswith("model name"))
-    return next((line.partition(":")[2].strip() for line in models), platform.machine())
 
 
 def gpu_names() -> list[str]:
@@ -36,7 +29,7 @@ def report(device: str, kernels: Iterable[Kernel]) -> dict[str, Any]:
     entries = {kernel: _kernel_entry(choice, kernel) for kernel in kernels}
     return {
         "device": device,
-        "hardware": [cpu_name()] if device == "cpu" else gpu_names(),
+        "hardware": [cpu_model()] if device == "cpu" else gpu_names(),
         "tuning_device": known_device_name(device),
         "machine": host.machine,
         "threads": get_num_threads(),

@@ -6,7 +6,7 @@ from ..kernels import Kernel, catalogue
 from ..runtime.errors import TvmopsError
 from ..runtime.host import this_host
 from ..runtime.identity import device_name
-from ..runtime.modules import why_cannot_run
+from ..runtime.modules import runnable_targets, why_cannot_run
 from ..targets import TARGETS, Target
 from .records import Device
 
@@ -38,7 +38,7 @@ def select_target(device: str, isa: str | None = None) -> Target:
     targets, host = {target.name: target for target in targets_of(device)}, this_host()
     name = isa or (host.forced_target if device == "cpu" else None)
     if name is None:
-        return next(target for target in targets.values() if not why_cannot_run(target, host))
+        return runnable_targets(device, host)[0]
     if name not in targets:
         raise TvmopsError(f"the instruction set must be one of {', '.join(targets)}, not {name!r}")
     return targets[name]
