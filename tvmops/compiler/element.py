@@ -1,10 +1,12 @@
 """The work for one element of a scheduled stage, read out of its block."""
 
+import functools
 from collections.abc import Sequence
 
 import tvm
 from tvm import tirx
 
+from ..scalar.value import Value
 from ..te.formula import FORMULA_OP, Expr, calls, nodes_of, replace_vars, unwrap, working_bytes
 from .emit import Backend, Scope, allocate, sequence
 
@@ -26,14 +28,17 @@ class Element:
         block, store = realize.block, realize.block.body
         if not isinstance(store, tirx.BufferStore) or not calls(store.value, FORMULA_OP) or block.init is not None:
             raise NotImplementedError(f"the block {block.name_hint} is not an element-by-element formula")
-        formula, self.leaves = unwrap(store.value)
-        self.formula = backend.prepare(formula)
+        self._unexpanded, self.leaves = unwrap(store.value)
         self.backend, self.output = backend, store.buffer
-        self.working_bytes = working_bytes(formula)
+        self.working_bytes = working_bytes(self._unexpanded)
         bound = list(zip((axis.var for axis in block.iter_vars), realize.iter_values, strict=True))
         self.axes = list(store.indices)
         self.position = [replace_vars(index, bound) for index in store.indices]
         self.bound, self.predicate = bound, realize.predicate
+
+    @functools.cached_property
+    def formula(self) -> Value:
+        return self.backend.prepare(self._unexpanded)
 
     def at(self, expr: Expr, position: Sequence[Expr]) -> Expr:
         return replace_vars(expr, list(zip(self.axes, position, strict=True)))

@@ -78,8 +78,8 @@ class Backend:
         self.on_gpu = target.device == "cuda"
         self.baseline = target.name == "x86-64"
         self.functions: dict[str, tuple[Expr, Expr]] = {}
-        self.coefficients: dict[int, int] = {}
-        """On CUDA, the place of each float64 in a table in constant memory, by its bits."""
+        self.coefficients: dict[float, int] = {}
+        """On CUDA, the place of each float64 in a table in constant memory."""
 
     def prepare(self, formula: Value) -> Value:
         """The formula in operations that this target has."""
@@ -106,9 +106,8 @@ class Backend:
         # The CUDA printer keeps only 15 decimals of a float64, so constants go as bits.
         bits = node.format.encode(node.held)
         if node.dtype == "float64" and bits % 2**32:  # too long for an instruction, where it would cost two more
-            return tirx.call_pure_extern(
-                node.dtype, COEFFICIENT, self.coefficients.setdefault(bits, len(self.coefficients))
-            )
+            place = self.coefficients.setdefault(node.held, len(self.coefficients))
+            return tirx.call_pure_extern(node.dtype, COEFFICIENT, place)
         if node.dtype == "float32" and math.isfinite(node.held):
             return tirx.const(node.held, node.dtype)
         return splat(_view(storage_dtype(node.dtype), tirx.const(bits, f"uint{width(node.dtype)}")), lanes)
@@ -151,7 +150,7 @@ class Backend:
         return _view(vector_type(dtype, lanes), tirx.Cast(native, x))
 
     def software_fma(self, dtype: str, args: list[Expr], result: Expr) -> Expr:
-        """A call that stores into `result`. Inlining forty operations for each coefficient takes minutes to compile."""
+        """A call that stores into `result`. Inlined, it would be forty operations for each coefficient."""
         name, address = f"fma_{dtype_of(result)}", tirx.address_of(result)
         if name not in self.functions:
             params = [*(tirx.Var(letter, result.ty) for letter in "abc"), tirx.Var("result", address.ty)]

@@ -1,6 +1,5 @@
 """From a scheduled function to a TVM module, by a short pipeline in which no pass simplifies a float."""
 
-import struct
 from typing import Any
 
 import tvm
@@ -140,7 +139,7 @@ def cuda_source(functions: dict[str, Any]) -> str:
     """One translation unit with the kernels and the host functions that launch them."""
     backend = Backend(TARGETS["cuda"])
     kernels = export_cuda_host(_build(functions, backend))
-    table = ", ".join(struct.unpack("<d", struct.pack("<Q", bits))[0].hex() for bits in backend.coefficients) or "0"
+    table = ", ".join(map(float.hex, backend.coefficients)) or "0"
     return (
         "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
         f"static __constant__ double coefficients[] = {{{table}}};\n#define {COEFFICIENT}(i) coefficients[i]\n{kernels}"
