@@ -8,7 +8,7 @@ from typing import Any
 
 from tvm import s_tir
 
-from ..targets import Target
+from ..abi.targets import Target
 from . import cpu, cuda
 from .choices import Choose, take_default
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
 from ..scalar.value import Value, expand, in_order, usual_operands
-from ..targets import TARGETS, Target
 from ..te.formula import is_very_long, unwrap
 from .choices import Choose, Facts, preferring
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
 from ..scalar.value import Value, expand
-from ..targets import TARGETS, Target
 from ..te.formula import unwrap
 from .choices import Choose, Facts, preferring
 

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ..abi.targets import Target
 from ..scalar.formats import width
 from ..scalar.intervals import without_intervals
 from ..scalar.value import Primitive, Value, constant, in_order, parameter
-from ..targets import Target
 from ..te.formula import is_very_long
 from .choices import LONG_FORMULA, preferring
 from .cpu import INTERLEAVE, arrangements

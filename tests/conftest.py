@@ -9,7 +9,7 @@ import fake_gpu
 import pytest
 
 from tvmops import TvmopsError
-from tvmops.manifest import home
+from tvmops.abi.manifest import home
 
 # Hardware is all that CI cannot install.
 LACKS_HARDWARE = re.compile(r"GPU|this CPU lacks")
@@ -72,5 +72,5 @@ def no_compiler(monkeypatch):
     def refuse(*_):
         raise TvmopsError("no compiler") from ImportError()
 
-    monkeypatch.setattr("tvmops.graph.libraries._cached_library", refuse)
-    monkeypatch.setattr("tvmops.graph.stepwise.NOT_COMPILED", object())  # later tests share the graphs that it marks
+    monkeypatch.setattr("tvmops.runtime.fused_kernels._cached_library", refuse)
+    monkeypatch.setattr("tvmops.api.stepwise.NOT_COMPILED", object())  # later tests share the graphs that it marks

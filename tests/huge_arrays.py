@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tvmops
-from tvmops.kernels import Kernel
+from tvmops.abi.kernels import Kernel
 from tvmops.runtime.modules import load_kernel
 
 # A public call hands its kernel one piece at a time, so the kernel is also given the whole array.

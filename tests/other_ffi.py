@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from programs import ROOT, run_python
 
-from tvmops.manifest import home
+from tvmops.abi.manifest import home
 from tvmops.runtime.modules import best_target
 
 RELEASES = [Path(sys.prefix, "ffi", age) for age in ("oldest", "newest")]
@@ -25,7 +25,7 @@ x = np.linspace(0.1, 9, 600_000).reshape(-1, 3)
 if "tvm" not in sys.modules:
     tvmops.export("f.tvmops", {"g": lambda x: x * x + tvmops.k0(x)}, "float64", sys.argv[1])
 g = tvmops.load("f.tvmops").g
-print(chosen_modules("cpu").holder(tvmops.kernels.Kernel("sqrt", "value", "float64")).origin)
+print(chosen_modules("cpu").holder(tvmops.abi.kernels.Kernel("sqrt", "value", "float64")).origin)
 show(tvmops.sqrt(x)[-1], tvmops.kv(2.5, x[::-50_000]), tvmops.tril(x[:3]), tvmops.mean(x), f(x, 2.0), g(x[0]))
 assert sys.modules["tvm"] or "torch" not in sys.modules  # TVM imports it
 
@@ -39,7 +39,7 @@ jax.config.update("jax_enable_x64", True)
 show(*jax.jit(lambda x: (tvmops.i0e(x)[-1], f(x, 2.0), jax.grad(lambda x: g(x).sum())(x[0])))(x))
 
 import ctypes
-for library in tvmops.manifest.SHIPPED_MODULES.glob("*/*.so"):
+for library in tvmops.abi.manifest.SHIPPED_MODULES.glob("*/*.so"):
     ctypes.CDLL(library)  # it binds every symbol now, also those that only a GPU would need
 print(tvm_ffi.__version__)
 """

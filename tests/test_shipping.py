@@ -15,9 +15,9 @@ from packaging.requirements import Requirement
 from programs import ROOT, run
 
 import tvmops
+from tvmops.abi.kernels import catalogue
+from tvmops.abi.targets import TARGETS
 from tvmops.accuracy.table import FILE_NAME as REFERENCES
-from tvmops.kernels import catalogue
-from tvmops.targets import TARGETS
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CPU_TARGETS = {name for name, target in TARGETS.items() if target.machine == platform.machine()}

@@ -8,19 +8,19 @@
 """
 
 import contextlib
-import importlib
 import sys
 from typing import TYPE_CHECKING
 
-from .graph.eager import maximum, mean, minimum, where
-from .graph.eager import sum as sum
-from .graph.jit import jit
-from .graph.transforms import grad, value_and_grad, vjp, vmap
-from .interop import load_binding as _load_binding
+from .abi.errors import TvmopsError
+from .abi.forks import fork_waits as _fork_waits
+from .api import masks as _masks  # noqa: F401 - the NumPy binding needs it, and a fork must not find it half imported
+from .api import operators as _functions
+from .api.eager import maximum, mean, minimum, where
+from .api.eager import sum as sum
+from .api.jit import jit
+from .api.libraries import load_binding as _load_binding
+from .api.transforms import grad, value_and_grad, vjp, vmap
 from .ops import OPERATORS as _OPERATORS
-from .runtime import functions as _functions
-from .runtime.errors import TvmopsError
-from .runtime.forks import fork_waits as _fork_waits
 from .runtime.threads import get_num_threads, set_num_threads
 
 __version__ = "0.3.0"
@@ -42,8 +42,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from .graph.exporting import export
-    from .graph.loading import load
+    from .api.exporting import export
+    from .api.loading import load
     from .tuning.api import compare as compare
     from .tuning.api import tune as tune
 
@@ -57,11 +57,18 @@ else:
     @_fork_waits()
     def __getattr__(name: str) -> object:
         """These wait for their first use: zipfile is slow to import, and tuning needs the compiler."""
-        if name in ("tune", "compare"):
-            return getattr(importlib.import_module(f"{__name__}.tuning"), name)
-        if name not in ("export", "load"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.graph.{name}ing"), name)
+        match name:
+            case "export":
+                from .api.exporting import export as found
+            case "load":
+                from .api.loading import load as found
+            case "tune":
+                from .tuning import tune as found
+            case "compare":
+                from .tuning import compare as found
+            case _:
+                raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return found
 
     def __dir__() -> list[str]:
         return [*globals(), "export", "load"]

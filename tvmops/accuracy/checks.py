@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..abi.kernels import Kernel
 from ..benchmark.libraries import Library
-from ..kernels import Kernel
 from ..ops import Elementwise, OfOrder, Triangle
 from ..scalar.formats import FLOATS
 from .floats import differing, numpy_dtype, rounded, widened

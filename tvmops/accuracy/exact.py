@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 from flint import arb, ctx
 
+from ..abi.errors import TvmopsError
 from ..ops import Elementwise
 from ..ops.registry import Ball
-from ..runtime.errors import TvmopsError
 from .conventions import with_conventions
 
 _SIGNIFICAND_BITS = 64

@@ -10,20 +10,18 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
+from ..abi.digests import folder_digest
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
+from ..abi.manifest import home
 from ..benchmark.libraries import carrier
-from ..kernels import Kernel
-from ..manifest import digest_of_files, home
 from ..ops import OPERATORS, Elementwise
-from ..runtime.errors import TvmopsError
 from ..runtime.modules import chosen_modules
 from ..runtime.threads import set_num_threads
 from ..scalar.formats import FLOATS, width
 from .results import Result
 from .search import search
 from .sweep import sweep
-
-# What the results depend on besides the kernel.
-_METHOD = ("conventions", "exact", "floats", "judge", "landmarks", "piecewise", "samples", "search", "sweep", "ulp")
 
 
 class Settings(NamedTuple):
@@ -35,7 +33,7 @@ class Settings(NamedTuple):
 def saved_at(kernel: Kernel, settings: Settings) -> Path:
     """Named for all that the result depends on, so that changing one kernel repeats the check of that one."""
     settings = settings if kernel.dtype == "float64" else settings._replace(samples=0, seed=0)
-    facts = [repr(settings), digest_of_files(tuple(f"accuracy/{name}.py" for name in _METHOD))]
+    facts = [repr(settings), folder_digest("accuracy")]
     for choice in map(chosen_modules, sorted({"cpu", settings.device})):
         module = choice.holder(kernel)
         if module is None:

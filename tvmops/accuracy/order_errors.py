@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..kernels import modes_of
+from ..abi.kernels import modes_of
 from ..ops import OfOrder
 from ..ops.of_order import Measure
 from .floats import limits, widened
@@ -27,6 +27,6 @@ def check_of_order(run: Runner, operator: OfOrder, points: np.ndarray, reference
     exact, size = reference[list(modes_of(result.op)).index(result.mode)]
     known = ~np.isnan(size)
     v, x = np.ascontiguousarray(points[:, known])
-    errors = errors_by(operator.measure_of(result.kernel.orders), run(v, x), exact[known], size[known])
+    errors = errors_by(operator.measure_of(result.kernel.multi_index), run(v, x), exact[known], size[known])
     result.error, worst = float(errors.max()), errors.argmax()
     result.x = ", ".join(float(array[worst]).hex() for array in (v, x))

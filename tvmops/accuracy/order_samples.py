@@ -5,7 +5,7 @@ import math
 import numpy as np
 from flint import arb, ctx
 
-from ..kernels import modes_of
+from ..abi.kernels import modes_of
 from ..ops import OfOrder
 from ..scalar.fits import Ball
 from .exact import long_doubles

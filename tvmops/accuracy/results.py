@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels import Kernel, mode_of
+from ..abi.kernels import Kernel, mode_of
 from ..ops import Bound, Elementwise, OfOrder
 from ..scalar.formats import FLOATS
 from .floats import rounded, widened
@@ -38,7 +38,7 @@ class Result:
 
     @property
     def order(self) -> int:
-        return sum(self.kernel.orders)
+        return sum(self.kernel.multi_index)
 
     @property
     def bound(self) -> Bound:
@@ -46,13 +46,13 @@ class Result:
         if isinstance(operator, Elementwise) and self.dtype in FLOATS:
             return operator.bound(self.dtype, self.order)
         if isinstance(operator, OfOrder):
-            return Bound(operator.measure_of(self.kernel.orders).limit(self.dtype))
+            return Bound(operator.measure_of(self.kernel.multi_index).limit(self.dtype))
         return Bound(0)
 
     @property
     def unit(self) -> str:
         operator = self.kernel.operator
-        return operator.measure_of(self.kernel.orders).unit if isinstance(operator, OfOrder) else "ULP"
+        return operator.measure_of(self.kernel.multi_index).unit if isinstance(operator, OfOrder) else "ULP"
 
     @property
     def passed(self) -> bool:

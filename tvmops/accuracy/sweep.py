@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..abi.errors import TvmopsError
 from ..benchmark.libraries import Library
 from ..ops import Elementwise
-from ..runtime.errors import TvmopsError
 from ..scalar.formats import FORMATS, width
 from .conventions import ORDERS, mirror
 from .exact import exact_reference

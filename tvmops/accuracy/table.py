@@ -6,26 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from ..kernels import catalogue
-from ..manifest import SHIPPED_MODULES, digest_of_files, user_modules
+from ..abi.digests import digest, folder_digest, source_digest
+from ..abi.errors import TvmopsError
+from ..abi.kernels import catalogue
+from ..abi.manifest import SHIPPED_MODULES, user_modules
 from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
-from ..runtime.errors import TvmopsError
 from ..scalar.formats import width
 from .floats import from_bits, to_bits
 
 FILE_NAME = "references.npz"
 _POINTS = {8: 100, 16: 200, 32: 800, 64: 800}  # by the width of the type
 _POINTS_WITH_ORDER = 100
-_MAKERS = ("conventions", "exact", "floats", "landmarks", "order_samples", "samples", "table")
-_SOURCES = ("ops/*.py", "scalar/*.py", *(f"accuracy/{name}.py" for name in _MAKERS))
 # Long double differs between CPU families, so a value is stored as (high + low) * 2**exponent.
 _PORTABLE = np.dtype([("high", "<f8"), ("low", "<f4"), ("exponent", "<i2")])
+
+
+def _sources() -> bytes:
+    return digest(source_digest(), folder_digest("accuracy")).encode()
 
 
 def _is_current(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
-            return archive.comment == digest_of_files(_SOURCES).encode() and archive.testzip() is None
+            return archive.comment == _sources() and archive.testzip() is None
     except (OSError, zipfile.BadZipFile):
         return False
 
@@ -71,7 +74,7 @@ def write_reference_table(folder: Path = SHIPPED_MODULES) -> Path:
     draft = folder / f"{os.getpid()}.{FILE_NAME}"
     np.savez(draft, **arrays)
     with zipfile.ZipFile(draft, "a") as archive:
-        archive.comment = digest_of_files(_SOURCES).encode()
+        archive.comment = _sources()
     return draft.replace(path)
 
 

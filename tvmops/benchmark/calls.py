@@ -19,15 +19,15 @@ import numpy as np
 
 import tvmops
 
-from ..interop import library_of
-from ..kernels import Kernel
-from ..manifest import PACKAGE
+from ..abi.digests import PACKAGE
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
+from ..abi.targets import TARGETS, nvrtc_version
+from ..api.libraries import library_of
+from ..api.operators import function
 from ..runtime import driver
 from ..runtime.binding import Place, Slot, bind
-from ..runtime.errors import TvmopsError
-from ..runtime.functions import function
 from ..runtime.modules import load_kernel
-from ..targets import TARGETS, nvrtc_version
 from .libraries import Library, installed
 
 _SHAPE = (25, 40)
@@ -60,7 +60,7 @@ def _posing() -> Iterator[list[Library]]:
         options = ["-shared", "-fvisibility=default", f"-Wl,-soname,{driver.LIBRARY}", "idle.c", "-o", "idle.so"]
         compile_c(TARGETS["cuda"], options, scratch)
         ctypes.CDLL(str(Path(scratch, "idle.so")))
-    from ..interop.torch_memory import TensorMemory
+    from ..interop.torch.memory import TensorMemory
 
     # In place of the current stream, which this build of PyTorch lacks, another integer from its C library.
     place = Place("cuda", 0, libraries[0].module.get_num_threads)

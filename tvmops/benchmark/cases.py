@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi.kernels import Kernel
 from ..accuracy.floats import limits, numpy_dtype, rounded
-from ..kernels import Kernel
 from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
 from .libraries import Library, own_function
 

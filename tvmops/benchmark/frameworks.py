@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ..kernels import Kernel
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
 from ..ops import Elementwise
-from ..runtime.errors import TvmopsError
 from ..scalar.formats import FLOATS
 from .cases import Case
 from .libraries import Function, Library, own_function

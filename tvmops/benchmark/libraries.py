@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.errors import TvmopsError
 from ..accuracy.floats import numpy_dtype
-from ..runtime.errors import TvmopsError
-from ..runtime.functions import function as _function
+from ..api.operators import function as _function
 
 Function = Callable[..., Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import tvmops
 
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
 from ..runtime.identity import cpu_model
 from ..runtime.modules import chosen_modules
 from .libraries import Library

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..kernels import Kernel
+from ..abi.kernels import Kernel
 from ..ops import Triangle
 from .timing import COPY, OWN, SERIAL, Measurement
 

@@ -78,7 +78,7 @@ def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads:
 
     def equivalent(peer: Library) -> Callable[[], Any] | None:
         if case.kernel.takes_order or mode == "grad2":
-            return peer.prepare_derivative(op, case.kernel.orders, *arrays(peer))
+            return peer.prepare_derivative(op, case.kernel.multi_index, *arrays(peer))
         return peer.prepare(op, *arrays(peer))
 
     inputs = arrays(carrier)

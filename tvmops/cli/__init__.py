@@ -14,7 +14,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
 from ._options import Parser, add_shared_options
 
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
 
 
 def _file_or_number(text: str) -> Path | float:

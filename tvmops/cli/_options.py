@@ -8,8 +8,8 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..abi.errors import TvmopsError
 from ..ops import OPERATORS
-from ..runtime.errors import TvmopsError
 
 _MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
 

@@ -9,15 +9,15 @@ import math
 from pathlib import Path
 from typing import Any
 
+from ..abi.errors import TvmopsError
+from ..abi.kernels import MODES, catalogue
 from ..benchmark import calls, frameworks, functions
 from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
 from ..benchmark.libraries import PEERS, carrier, installed
 from ..benchmark.machine import describe, pin
 from ..benchmark.summary import grouped, summarise
 from ..benchmark.timing import Measurement, measure
-from ..kernels import MODES, catalogue
 from ..runtime.driver import architectures
-from ..runtime.errors import TvmopsError
 from ..runtime.identity import known_device_name
 from ..scalar.formats import FLOATS
 from ._options import check_memory, check_plot, count, element_count, list_of, names_from

@@ -11,12 +11,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..kernels import catalogue
-from ..manifest import home, user_modules
-from ..runtime.errors import TvmopsError, compiler_missing
+from ..abi.errors import TvmopsError, compiler_missing
+from ..abi.kernels import catalogue
+from ..abi.manifest import home, user_modules
+from ..abi.targets import CUDA_ARCHITECTURES, TARGETS, Target, nvrtc_version
 from ..runtime.host import this_host
 from ..runtime.modules import best_target
-from ..targets import CUDA_ARCHITECTURES, TARGETS, Target, nvrtc_version
 from ._options import list_of, names_from
 from ._output import print_json, table
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     if not kernels:
         raise TvmopsError("none of these operators has a kernel of these types")
 
-    from ..compiler.build import build
+    from ..tuning.build import build
 
     root = (args.output or user_modules()).absolute()
     modules: list[dict[str, Any]] = [
@@ -90,7 +90,7 @@ def _targets(args: argparse.Namespace) -> list[Target]:
 
 
 def _cpu_targets(portable: bool) -> list[Target]:
-    from ..compiler.build import native_targets
+    from ..tuning.build import native_targets
 
     host, family = this_host(), native_targets()
     if not family:

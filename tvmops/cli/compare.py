@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import tuning
-from ..kernels import MODES
-from ..runtime.errors import TvmopsError
-from ..targets import TARGETS
+from ..abi.errors import TvmopsError
+from ..abi.kernels import MODES
+from ..abi.targets import TARGETS
 from ._functions import add_function_options, add_sample_option, function_and_example, load_function
 from ._options import check_plot, count, list_of, names_from
 from ._output import figure, print_json, table

@@ -8,8 +8,8 @@ from collections import defaultdict
 from typing import Any
 
 from .. import __version__
-from ..kernels import Kernel, catalogue
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel, catalogue
 from ..runtime.report import report
 from ._output import print_json, table
 

@@ -7,9 +7,9 @@ spills or has lost a 128-bit access.
 import argparse
 from typing import Any
 
-from ..kernels import MODES, catalogue
+from ..abi.errors import TvmopsError
+from ..abi.kernels import MODES, catalogue
 from ..runtime.compiler_import import importing_compiler
-from ..runtime.errors import TvmopsError
 from ..scalar.formats import FLOATS
 from ._functions import add_function_options, function_and_example
 from ._output import print_json, table

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from .. import tuning
-from ..kernels import MODES
-from ..runtime.errors import TvmopsError
-from ..targets import TARGETS
+from ..abi.errors import TvmopsError
+from ..abi.kernels import MODES
+from ..abi.targets import TARGETS
 from ._functions import add_function_options, add_sample_option, function_and_example
 from ._options import count, names_from
 from ._output import print_json, table

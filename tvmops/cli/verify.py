@@ -10,10 +10,10 @@ import importlib.util
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ..kernels import Kernel, catalogue
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel, catalogue
 from ..ops import Elementwise
 from ..runtime.cores import usable_cores
-from ..runtime.errors import TvmopsError
 from ..scalar.formats import FLOATS
 from ._options import check_memory, count, seed
 from ._output import print_json, progress, table

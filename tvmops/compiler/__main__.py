@@ -2,8 +2,8 @@
 
 import sys
 
+from ..abi.manifest import SHIPPED_MODULES
 from ..cli import main
-from ..manifest import SHIPPED_MODULES
 
 if __name__ == "__main__":
     raise SystemExit(main(["build", "--portable", "--output", str(SHIPPED_MODULES), *sys.argv[1:]]))

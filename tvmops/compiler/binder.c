@@ -43,7 +43,7 @@ static int call(void* self, const TVMFFIAny* given, int32_t count, TVMFFIAny* re
     }
     TVMFFIShapeCell* shape = (TVMFFIShapeCell*)((TVMFFIObject*)slot.constant.v_obj + 1);
     tensors[place] = (DLTensor){own.v_ptr, binding->device, shape->size, slot.dtype, (int64_t*)shape->data};
-    if (own.type_index == kTVMFFIFloat) {  // as tvmops/kernels.py describes
+    if (own.type_index == kTVMFFIFloat) {  // as tvmops/abi/kernels.py describes
       if (slot.dtype.bits == 32) order.single = own.v_float64;
       else order.twice = own.v_float64;
       tensors[place] = (DLTensor){on_gpu ? order.bits : &order, binding->device, 1, slot.dtype, &orders};

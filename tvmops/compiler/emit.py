@@ -9,13 +9,13 @@ from collections.abc import Iterator, Sequence
 import tvm
 from tvm import tirx
 
-from ..kernels import storage_dtype
+from ..abi.kernels import storage_dtype
+from ..abi.targets import Target
 from ..scalar import emulation
 from ..scalar.formats import FORMATS, HALVES, width
 from ..scalar.intervals import without_intervals
 from ..scalar.specialise import IN_RANGE
 from ..scalar.value import Value, expand, in_order, parameter, rewrite
-from ..targets import Target
 from ..te.formula import Expr, dtype_of
 
 COEFFICIENT = "coefficient"

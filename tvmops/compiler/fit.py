@@ -9,7 +9,7 @@ from typing import Any
 from flint import arb, ctx
 from tqdm import tqdm
 
-from ..kernels import catalogue
+from ..abi.kernels import catalogue
 from ..ops import Triangle
 from ..scalar import fits
 from ..scalar.formats import GRADES
@@ -54,8 +54,8 @@ def fit_all(prefixes: Collection[str] = ()) -> dict[str, Any]:
     try:
         for kernel in tqdm(catalogue(dtypes=GRADES), desc="fitting", disable=None):
             if not isinstance(operator := kernel.operator, Triangle) and kernel.mode != "vjp":
-                args = [parameter(position, GRADES[kernel.dtype].dtype) for position in range(len(kernel.orders))]
-                expand(bound_for(kernel.dtype, partial(operator.primitive, kernel.orders, *args)))
+                args = [parameter(position, GRADES[kernel.dtype].dtype) for position in range(len(kernel.multi_index))]
+                expand(bound_for(kernel.dtype, partial(operator.primitive, kernel.multi_index, *args)))
         for dtype, grade in GRADES.items():
             x = parameter(0, grade.dtype)
             expand(bound_for(dtype, power(x, x)))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from tvm import tirx
 
-from ..manifest import digest
+from ..abi.digests import digest
 from ..scalar.formats import width
 from ..scalar.refinement import refined
 from ..scalar.specialise import Case, cases

@@ -9,7 +9,7 @@ import tvm_ffi
 from tvm import s_tir, tirx
 from tvm.tirx.build import split_host_device_mods, tir_to_runtime
 
-from ..targets import HOST_DEVICE_TYPES, TARGETS, Target
+from ..abi.targets import HOST_DEVICE_TYPES, TARGETS, Target
 from ..te.formula import Expr, nodes_of, replace_vars
 from . import small_matrices, vectors_cpu, vectors_cuda
 from .cuda import elementwise

@@ -10,14 +10,13 @@ from typing import Any
 import tvm
 import tvm_ffi
 
-from ..manifest import digest, digest_of_files, home
-from ..targets import Target
+from ..abi.digests import digest, source_digest
+from ..abi.manifest import home
+from ..abi.targets import Target
 from .cuda import nvrtc
 from .cuda.assembly import write_object
 from .lower import Unscheduled, build_module, cuda_parts
 from .object_code import object_code
-
-_CODE_GENERATION = ("compiler/*.py", "compiler/cuda/*.*", "scalar/*.py", "ops/*.py", "te/formula.py", "targets.py")
 
 
 def content_of(function: Any) -> str:
@@ -29,7 +28,7 @@ def content_of(function: Any) -> str:
 
 @functools.cache
 def _compiler_digest() -> str:
-    return digest(digest_of_files(_CODE_GENERATION), tvm.__version__, tvm_ffi.__version__)
+    return digest(source_digest(), tvm.__version__, tvm_ffi.__version__)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import tvm
 from tvm import tirx
 
+from ..abi.targets import Target
 from ..scalar.formats import width
 from ..scalar.value import Value
-from ..targets import Target
 from ..te.formula import Expr, dtype_of
 from .code import Code, address_of, integer
 from .emit import lanes_of, llvm, splat, vector_type

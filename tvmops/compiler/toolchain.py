@@ -9,10 +9,11 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..manifest import digest, home
-from ..runtime.errors import TvmopsError
-from ..runtime.ffi import tvm_ffi
-from ..targets import Target
+from ..abi.digests import PACKAGE, digest, folder_digest, source_digest
+from ..abi.errors import TvmopsError
+from ..abi.ffi import tvm_ffi
+from ..abi.manifest import home
+from ..abi.targets import Target
 
 _LAUNCHER = Path(__file__).parent / "cuda" / "launcher.c"
 _C_OPTIONS = ("-O2", "-fPIC", "-fvisibility=hidden")
@@ -38,8 +39,12 @@ def compile_c(target: Target, options: Sequence[str | Path], folder: str | None 
 
 def object_of(source: Path, target: Target) -> Path:
     """Of a C file that includes tvm-ffi's headers and those beside it, from the object cache."""
-    texts = [path.read_bytes() for path in (source, *sorted(source.parent.glob("*.h")))]
-    key = digest(texts, _C_OPTIONS, target.machine or platform.machine(), tvm_ffi.__version__)
+    key = digest(
+        folder_digest(source.relative_to(PACKAGE).parts[0]),
+        source_digest(),
+        target.machine or platform.machine(),
+        tvm_ffi.__version__,
+    )
     path = home() / "objects" / target.name / f"{source.stem}-{key}.o"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -7,7 +7,7 @@ from typing import Any
 from tvm import te
 
 from .. import te as operators
-from ..kernels import Kernel, storage_dtype
+from ..abi.kernels import Kernel, storage_dtype
 from ..ops import Triangle
 from ..scalar.formats import HALVES, width
 from ..scalar.value import Value, constant, parameter, select, substitute
@@ -77,10 +77,10 @@ def workload(kernel: Kernel) -> Any:
         y, scalars = operator(*inputs, k, words=width(kernel.dtype) // width(dtype)), [k]
     else:
         shape = [te.var("n", "int64")]
-        inputs = [te.placeholder(shape, kernel.dtype, name) for name in ("v", "x")[-len(kernel.orders) :]]
+        inputs = [te.placeholder(shape, kernel.dtype, name) for name in ("v", "x")[-len(kernel.multi_index) :]]
         y, scalars = operator(*inputs), []
     heads = [te.placeholder(y.shape, y.dtype, "dy")] if kernel.mode == "vjp" else []
-    for tensor, times in zip(inputs, kernel.orders, strict=True):
+    for tensor, times in zip(inputs, kernel.multi_index, strict=True):
         for _ in range(times):
             (y,) = operators.gradient(y, [tensor], *heads)
     if kernel.takes_order:

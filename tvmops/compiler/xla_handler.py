@@ -1,4 +1,4 @@
-"""Generates the handler of `tvmops.xla_frame`."""
+"""Generates the handler of `tvmops.abi.xla_frame`."""
 
 import contextlib
 import tempfile
@@ -11,10 +11,11 @@ import tvm_ffi
 from tvm import tirx
 from tvm.tirx.build import tir_to_runtime
 
-from ..manifest import digest, digest_of_files, home
-from ..targets import Target
+from ..abi.digests import digest, source_digest
+from ..abi.manifest import home
+from ..abi.targets import Target
+from ..abi.xla_frame import HANDLER, KERNELS, Base, Header
 from ..te.formula import Expr
-from ..xla_frame import HANDLER, KERNELS, Base, Header
 from .emit import allocate, sequence
 from .lower import tvm_target
 from .object_code import object_code
@@ -297,9 +298,10 @@ def handler_objects(target: Target) -> list[Path]:
     """What to link into a target's module, from the object cache. A CUDA module needs nothing."""
     if target.device != "cpu":
         return []
-    sources = digest_of_files(["xla_frame.py", "compiler/xla_handler.py"])
     folder = home() / "objects" / target.name
-    paths = {part: folder / f"xla-{part}-{digest(sources, tvm.__version__)}.o" for part in ("handler", "primitives")}
+    paths = {
+        part: folder / f"xla-{part}-{digest(source_digest(), tvm.__version__)}.o" for part in ("handler", "primitives")
+    }
     if not all(path.exists() for path in paths.values()):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:

@@ -5,13 +5,13 @@ import json
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from ..runtime.forks import cached_property
-from ..scalar.formats import FLOATS, compute_dtype
+from ..abi.forks import cached_property
+from ..scalar.formats import COMPLEX, FLOATS, compute_dtype
 from ..scalar.value import Value, in_order, rewrite_all
 from . import nodes, serial, shapes
 from .differentiate import enter_batch, leave_batch, pull_back, push_forward
 from .operations import where
-from .promotion import COMPLEX, Promotion
+from .promotion import Promotion
 from .stages import Program, program_of, symbol_of
 from .tracer import ACTIVE, Trace, Tracer, active_trace, lift
 

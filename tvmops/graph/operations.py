@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..kernels import computing_dtype, dtypes_of, modes_of
+from ..abi.kernels import computing_dtype, dtypes_of, modes_of
 from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
 from ..scalar.formats import FLOATS, compute_dtype
 from ..scalar.value import Value, constant, is_nan, select

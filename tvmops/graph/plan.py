@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from ..abi.launch_table import DEALT, MOST_AXES, SKIP, STORE, SUM, dealing, words
 from ..scalar.value import Value
 from . import shapes
 from .shapes import Shape
 from .stages import VIRTUAL, Program, Stage, innermost
-from .table import DEALT, MOST_AXES, SKIP, STORE, SUM, dealing, words
 
 Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...] | None]
 """A shape, and strides in elements, or None for C order. A number has the shape ()."""

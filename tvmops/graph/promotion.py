@@ -7,13 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..interop.numpy import dtype_name, dtype_named
+from ..abi.dtypes import dtype_name, dtype_named
 from ..scalar.formats import FLOATS, HALVES, SIGNED, UNSIGNED, width
 
 INTEGERS = ("bool", *SIGNED, *UNSIGNED)
 REAL = (*FLOATS, *INTEGERS)
-COMPLEX = ("complex64", "complex128")
-"""Only triangles and changes of axes take these."""
 
 
 def as_number(number: Any, dtype: str) -> Any:

@@ -12,8 +12,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
-from ..kernels import kernel_dtype, storage_dtype
-from ..manifest import source_digest
+from ..abi.digests import source_digest
+from ..abi.kernels import kernel_dtype, storage_dtype
 from ..ops import OPERATORS, Triangle
 from ..scalar.formats import HALVES
 from ..scalar.value import Value, in_order, parameter

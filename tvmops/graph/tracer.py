@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from ..interop.numpy import dtype_name, from_list
-from ..runtime.recording import Traced
-from ..scalar.formats import FLOATS, FORMATS, HALVES, SIGNED, UNSIGNED, compute_dtype, width
+from ..abi.dtypes import dtype_name
+from ..api.numpy import from_list
+from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, SIGNED, UNSIGNED, compute_dtype, width
 from ..scalar.value import Value, constant, select
 from . import nodes, shapes
-from .promotion import COMPLEX, REAL, Promotion, as_number
+from .promotion import REAL, Promotion, as_number
 from .shapes import SCALAR, Rule
+from .tracing import Traced
 
 Forms: TypeAlias = dict[str, Value]
 

@@ -1,101 +1,26 @@
-"""Array libraries, one to a file. A file, and so its library, is imported only when one of its arrays arrives."""
+"""The bindings of array libraries. Each is imported only when one of its arrays arrives."""
 
-import contextlib
-import functools
-import importlib
-import sys
-from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
-import numpy as np
 
-from ..runtime.errors import TvmopsError
-from ..runtime.forks import fork_waits
-from ..runtime.versions import release
-from .library import Library
-from .numpy import LIBRARY as NUMPY
-
-# By file, its package and array classes. A JAX tracer is a jax.Array to isinstance() only.
-_ARRAY_CLASSES = {
-    "torch": ("torch", "Tensor"),
-    "torch_fx": ("torch.fx", "Proxy"),
-    "jax": ("jax", "Array", "core.Tracer"),
-    "cupy": ("cupy", "ndarray"),
-    "dask": ("dask.array", "Array"),
-    "pandas": ("pandas", "Series", "DataFrame", "Index", "api.extensions.ExtensionArray"),
-    "xarray": ("xarray", "DataArray", "Dataset", "Variable", "DataTree"),
-}
-_FRAMEWORKS = {"torch": ("PyTorch", "2.10"), "jax": ("JAX", "0.10")}  # with the oldest release that its binding serves
-
-
-def package_importer(kind: type) -> Any:
-    """The `from_dlpack` of the package that a class or one of its bases comes from, or None."""
-    packages = (sys.modules.get(base.__module__.partition(".")[0]) for base in kind.__mro__)
-    return next((package.from_dlpack for package in packages if package and hasattr(package, "from_dlpack")), None)
-
-
-def _file_for(kind: type) -> str | None:
-    for file, (package, *names) in _ARRAY_CLASSES.items():
-        module = sys.modules.get(package)
-        # It may be a mock, or another thread may still be importing it. Then it has made no array.
-        with contextlib.suppress(AttributeError, TypeError):
-            if module and any(issubclass(kind, attrgetter(name)(module)) for name in names):
-                return file
-    if hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray | np.generic):
-        return "dlpack" if hasattr(kind, "__array_namespace__") or package_importer(kind) else None
-    return None
-
-
-def check_version(package: str) -> None:
-    """Of a framework that has been imported."""
-    (name, oldest), installed = _FRAMEWORKS[package], str(sys.modules[package].__version__)
-    if release(installed) < release(oldest):
-        raise TvmopsError(f"tvmops needs {name} {oldest} or later, and {installed} is installed")
-
-
-@fork_waits()
-def load_binding(file: str) -> Library:
-    if file in _FRAMEWORKS:
-        check_version(file)
-    return importlib.import_module(f"{__name__}.{file}").LIBRARY
-
-
-@functools.lru_cache(maxsize=256)
-def library_of_class(kind: type) -> Library:
-    file = _file_for(kind)
-    return load_binding(file) if file else NUMPY
-
-
-def library_of(value: Any) -> Library:
-    """NumPy answers for scalars, lists and all else that is not another library's array.
-
-    A `Binding` that takes over every call stands in for a library, since nothing more is asked of it.
-    """
-    return library_of_class(value.__class__)
-
-
-def with_numbers(operands: Sequence[Any]) -> list[Any]:
-    """With a plain Python number for each scalar, such as np.sqrt(2), that the call's library takes for one."""
-
-    def plain(x: Any) -> Any:
-        if isinstance(x, np.integer | np.floating):
-            return x.item() if library_for(operands)[0].takes_as_number(x) else x
-        # JAX hands its custom rules numbers of a subclass, whose `dtype` is not that of their memory.
-        return float(x) if isinstance(x, float) else int(x) if isinstance(x, int) and type(x) is not bool else x
-
-    return list(map(plain, operands))
-
-
-def library_for(operands: Sequence[Any]) -> tuple[Library, Any]:
-    """The library that serves a call, and the operand whose device the others must share."""
-    library, leader = NUMPY, operands[0]
-    if len(operands) == 1:
-        return library_of_class(leader.__class__), leader
-    for operand in operands:
-        own = library_of_class(operand.__class__)
-        if own.precedence > library.precedence:
-            library, leader = own, operand
-        elif own.precedence == library.precedence and own is not library:
-            raise TypeError(f"cannot mix {library.name} and {own.name} arrays in one call")
-    return library, leader
+def binding_of(name: str) -> Any:
+    """By its name in `api/libraries.py`."""
+    binding: Any
+    match name:
+        case "torch":
+            from .torch.binding import LIBRARY as binding
+        case "torch_fx":
+            from .torch.fx import LIBRARY as binding
+        case "jax":
+            from .jax.binding import LIBRARY as binding
+        case "cupy":
+            from .cupy import LIBRARY as binding
+        case "dask":
+            from .dask import LIBRARY as binding
+        case "pandas":
+            from .pandas import LIBRARY as binding
+        case "xarray":
+            from .xarray import LIBRARY as binding
+        case "dlpack":
+            from .dlpack import LIBRARY as binding
+    return binding

@@ -8,15 +8,16 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..graph.conversions import CONVERSIONS, conversion
-from ..graph.on_addresses import addressed_call
-from ..kernels import is_float32
+from ..abi.dtypes import dtype_name, dtype_named
+from ..abi.kernels import is_float32
+from ..api.conversions import CONVERSIONS, conversion
+from ..api.numpy import NumPyLike
 from ..runtime import cuda
 from ..runtime.binding import Place
+from ..runtime.graph_on_addresses import addressed_call
 from ..runtime.layout import Layout
+from ..runtime.library import AddressedLibrary
 from ..runtime.task import Task
-from .library import AddressedLibrary
-from .numpy import NumPyLike, dtype_name, dtype_named
 from .uploads import Uploads
 
 

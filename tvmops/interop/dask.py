@@ -10,12 +10,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from ..graph import Graph
-from ..graph.steps import Labels, Step, run_in_steps
+from ..abi.dtypes import dtype_named
+from ..api.libraries import library_of
+from ..api.steps import Labels, Step, run_in_steps
+from ..graph.graph import Graph
 from ..runtime.threads import as_task
 from ..scalar.formats import FLOATS
-from . import library_of
-from .numpy import dtype_named
 from .wrapper import OperatorCall, Wrapper, run_held
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.errors import TvmopsError
-from . import library_of, package_importer
-from .numpy import DLPACK_CUDA, DLPACK_HOST
+from ..abi.errors import TvmopsError
+from ..api.libraries import library_of, package_importer
+from ..api.numpy import DLPACK_CUDA, DLPACK_HOST
 from .wrapper import OperatorCall, Wrapper, run_held
 
 _DLPACK_MANAGED = 13  # its owner may have work queued on it, so it goes by the GPU

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.extensions import ExtensionArray
 
-from ..graph import Graph
-from ..graph.steps import Labels
-from ..graph.traits import Traits
+from ..abi.dtypes import dtype_name
+from ..api.libraries import library_of
+from ..api.steps import Labels
+from ..api.traits import Traits
+from ..graph.graph import Graph
 from ..scalar.formats import HALVES
-from . import library_of
-from .numpy import dtype_name
 from .wrapper import OperatorCall, Wrapper, keeps_shape, run_held, sole_array
 
 _LABELLED = (pd.Series, pd.DataFrame)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
 
 MOST_BYTES = 64 << 20
 _LEAST_BYTES = 64 << 10  # that a copy counts for, which bounds their number

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph import Graph, unfused
-from ..graph.eager import as_type
-from ..graph.functions import run_graph
-from ..graph.traits import Traits
-from ..runtime.functions import function
-from . import library_of
-from .library import Binding
-from .numpy import LIBRARY as NUMPY
+from ..api import unfused
+from ..api.eager import as_type
+from ..api.functions import run_graph
+from ..api.libraries import library_of
+from ..api.numpy import LIBRARY as NUMPY
+from ..api.operators import function
+from ..api.traits import Traits
+from ..graph.graph import Graph
+from ..runtime.library import Binding
 
 
 class OperatorCall(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..graph import Graph
-from ..graph.steps import Labels
-from ..graph.traits import Traits
-from . import library_of
-from .numpy import dtype_name
+from ..abi.dtypes import dtype_name
+from ..api.libraries import library_of
+from ..api.steps import Labels
+from ..api.traits import Traits
+from ..graph.graph import Graph
 from .wrapper import OperatorCall, Wrapper, keeps_shape, run_held, sole_array
 
 _ARRAYS = (xr.DataArray, xr.Variable)

@@ -1,12 +1,10 @@
-"""The operators, one file to a family. Every file here is imported, so a new one needs no further mention."""
+"""The operators, one file or folder to a family. Importing a family registers it."""
 
-import importlib
-import pkgutil
-
+from . import absolute, elementary, exp_log, selu, sin_cos, triangle  # noqa: F401
+from .bessel import i, jy, k  # noqa: F401
+from .bessel.real_ik import operators as _real_ik  # noqa: F401
+from .bessel.real_jy import operators as _real_jy  # noqa: F401
 from .of_order import OfOrder
-from .registry import OPERATORS, Bound, Elementwise, Operator, Triangle
+from .registry import OPERATORS, Bound, Elementwise, General, Operator, Triangle
 
-for _family in pkgutil.iter_modules(__path__):
-    importlib.import_module(f"{__name__}.{_family.name}")
-
-__all__ = ["OPERATORS", "Bound", "Elementwise", "OfOrder", "Operator", "Triangle"]
+__all__ = ["OPERATORS", "Bound", "Elementwise", "General", "OfOrder", "Operator", "Triangle"]

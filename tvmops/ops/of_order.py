@@ -1,6 +1,6 @@
 """What a function of an order and an argument declares, as `registry.py` does for those of one number."""
 
-import math
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,6 +8,8 @@ from typing import NamedTuple
 from ..scalar.fits import Ball
 from ..scalar.formats import FLOATS
 from ..scalar.value import Primitive
+from .registry import Operator
+from .signature import Array, Orders, Overload, Signature
 
 
 class Measure(NamedTuple):
@@ -38,7 +40,7 @@ OF_DERIVATIVES = Measure(1e-4, 1e-9)
 
 
 @dataclass(frozen=True)
-class OfOrder:
+class OfOrder(Operator):
     """A function of (v, x), broadcast together. Halves are computed by the float32 formula, and rounded once."""
 
     name: str
@@ -57,6 +59,13 @@ class OfOrder:
     """The orders at which the formulas change method, for the accuracy checks to aim at."""
     edges: Callable[[float], Iterable[float]] = lambda v: ()
     """The x at which they do, for an order."""
+    complex: Overload | None = None
+
+    @functools.cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        # Beside so long a formula, converting a half costs little.
+        real = Overload((self.primitive,), kernel_dtypes=("float32", "float64"))
+        return Signature((Array("v", Orders(*self.orders, self.integer_order)), Array("x")), real, self.complex)
 
     @property
     def dtypes(self) -> tuple[str, ...]:
@@ -69,17 +78,12 @@ class OfOrder:
     @property
     def domain(self) -> str:
         """The orders, in words."""
-        lowest, highest = self.orders
-        kind = "an integer" if self.integer_order else "a real number"
-        return f"{kind} from {lowest:,.0f} to {highest:,.0f}" if math.isfinite(highest) else kind
+        return str(self.signature.orders)
 
     def check_order(self, v: object) -> None:
         """Refuses a Python number outside the domain. An array gives NaN there, and NaN gives NaN."""
-        if type(v) is not int and type(v) is not float:
-            return
-        lowest, highest = self.orders
-        if v < lowest or v > highest or (self.integer_order and v >= lowest and v > math.floor(v)):
-            raise ValueError(f"the order of {self.name} must be {self.domain}, not {v}")
+        assert self.signature.orders
+        self.signature.orders.check(self.name, v)
 
     def measure_of(self, orders: tuple[int, ...]) -> Measure:
         """For the derivative that is taken so many times by v and by x."""

@@ -1,14 +1,42 @@
 """What an operator declares. Kernels, gradients, public functions, tests and benchmarks all follow from it."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from ..scalar.fits import Ball
-from ..scalar.formats import FLOATS, HALVES, SIGNED, UNSIGNED
+from ..scalar.formats import COMPLEX, FLOATS, HALVES, SIGNED, UNSIGNED
 from ..scalar.value import Primitive, Value
-from .of_order import OfOrder
+from .signature import Array, Overload, Signature
+
+
+class Operator:
+    """What every operator has. The classes below differ only in how their entries are written."""
+
+    name: str
+    summary: str
+    signature: Signature
+
+
+OPERATORS: dict[str, Operator] = {}
+_Kind = TypeVar("_Kind", bound=Operator)
+
+
+def register(operator: _Kind) -> _Kind:
+    OPERATORS[operator.name] = operator
+    return operator
+
+
+@dataclass(frozen=True)
+class General(Operator):
+    """Any function that is applied to every element."""
+
+    name: str
+    summary: str
+    signature: Signature
+
 
 Limit: TypeAlias = tuple[float, float, float]
 """The value and the first two derivatives at a special input."""
@@ -23,7 +51,7 @@ class Bound:
 
 
 @dataclass(frozen=True)
-class Elementwise:
+class Elementwise(Operator):
     """A function of one real number, applied to every element."""
 
     name: str
@@ -53,6 +81,11 @@ class Elementwise:
     """Where the formulas change method, for the accuracy checks to aim at."""
     integer_formula: Callable[[Value], Value] | None = None
     """If given, signed integers keep their type."""
+    complex: Overload | None = None
+
+    @functools.cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        return Signature((Array("x"),), Overload((self.primitive,), self.dtypes), self.complex)
 
     @property
     def dtypes(self) -> tuple[str, ...]:
@@ -68,7 +101,7 @@ class Elementwise:
 
 
 @dataclass(frozen=True)
-class Triangle:
+class Triangle(Operator):
     """Keeps one side of the k-th diagonal of each matrix, and zeroes the other."""
 
     name: str
@@ -76,16 +109,10 @@ class Triangle:
     keeps: Callable[[Any, Any], Any]
     """Whether an element stays, from its diagonal (column - row) and k."""
 
+    @functools.cached_property
+    def signature(self) -> Signature:  # type: ignore[override]
+        return Signature((Array("a"),), Overload((), self.dtypes), whole_numbers=("k",), core_axes=2)
+
     @property
     def dtypes(self) -> tuple[str, ...]:
-        return ("bool", *SIGNED, *UNSIGNED, *FLOATS, "complex64", "complex128")
-
-
-Operator: TypeAlias = Elementwise | OfOrder | Triangle
-OPERATORS: dict[str, Operator] = {}
-_Kind = TypeVar("_Kind", Elementwise, OfOrder, Triangle)
-
-
-def register(operator: _Kind) -> _Kind:
-    OPERATORS[operator.name] = operator
-    return operator
+        return ("bool", *SIGNED, *UNSIGNED, *FLOATS, *COMPLEX)

@@ -2,13 +2,13 @@
 
 from math import inf, nan, pi
 
-from ..scalar.bessel import Derivatives
 from ..scalar.elementary import sine_curve
 from ..scalar.fits import Ball, fit
 from ..scalar.formats import Grade, width
 from ..scalar.polynomial import either
 from ..scalar.reduction import QUADRANT_BITS, Quadrant, quadrant_huge, quadrant_moderate
 from ..scalar.value import Primitive, Value, flip_sign, fma, rarely, select
+from .bessel.common import Derivatives
 from .registry import Elementwise, register
 
 REACH = 0.79  # pi / 4, and what a misrounded quadrant adds

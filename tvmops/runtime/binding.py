@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from .errors import TvmopsError
+from ..abi.errors import TvmopsError
 from .modules import Compiled, chosen_modules
 
 BIND = "tvmops_bind"
@@ -40,7 +40,7 @@ def _binder(device: str) -> Callable[..., Compiled]:
 
 def bind(kernel: Compiled, place: Place, arguments: Sequence[Any]) -> Compiled:
     """A function of a stream and a value for each `Slot`. The other arguments are constants."""
-    from .ffi import tvm_ffi
+    from ..abi.ffi import tvm_ffi
 
     pairs: list[Any] = []
     for argument in arguments:
@@ -53,6 +53,6 @@ def bind(kernel: Compiled, place: Place, arguments: Sequence[Any]) -> Compiled:
 
 @functools.cache
 def _ffi_dtype(name: str) -> Any:
-    from .ffi import tvm_ffi
+    from ..abi.ffi import tvm_ffi
 
     return tvm_ffi.dtype(name)

@@ -4,8 +4,8 @@ import contextlib
 import sys
 from collections.abc import Iterator
 
-from .errors import compiler_missing
-from .forks import fork_waits
+from ..abi.errors import compiler_missing
+from ..abi.forks import fork_waits
 
 
 @contextlib.contextmanager

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..kernels import Kernel
-from . import ffi
+from ..abi import ffi
+from ..abi.kernels import Kernel
 from .blocks import Blocks
 from .layout import Layout, memory_order
 from .modules import Compiled, load_kernel

@@ -12,7 +12,7 @@ from .modules import load_kernel
 from .task import Task
 
 if TYPE_CHECKING:
-    from ..interop.library import AddressedLibrary
+    from .library import AddressedLibrary
 
 STAGED_ELEMENTS = 1 << 24  # larger arrays are copied a block at a time
 

@@ -4,7 +4,7 @@ import ctypes
 import functools
 from typing import Any
 
-from .errors import TvmopsError
+from ..abi.errors import TvmopsError
 
 LIBRARY = "libcuda.so.1"
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR

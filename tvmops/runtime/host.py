@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from numpy._core._multiarray_umath import __cpu_features__
 
-from ..manifest import source_digest
-from .forks import fork_waits
+from ..abi.digests import source_digest
+from ..abi.forks import fork_waits
 from .identity import cpu_flags
 
 # NumPy asks the processor itself, but reports these only from release 2.4.

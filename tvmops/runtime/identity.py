@@ -5,8 +5,8 @@ import itertools
 import platform
 from pathlib import Path
 
+from ..abi.errors import TvmopsError
 from .driver import gpus
-from .errors import TvmopsError
 
 # Virtual machines give many generations one model name, so the numbers belong to it.
 _CPU_NUMBERS = ("cpu family", "model", "CPU implementer", "CPU part")

@@ -8,18 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from ..kernels import Kernel, catalogue
-from ..manifest import FILE_NAME, FORMAT, SHIPPED_MODULES, Manifest, file_digest, user_modules
-from ..targets import TARGETS, Target
-from . import ffi
-from .errors import NoHomeError, TvmopsError
-from .forks import fork_waits
+from ..abi import ffi
+from ..abi.digests import file_digest
+from ..abi.errors import NoHomeError, TvmopsError
+from ..abi.forks import fork_waits
+from ..abi.kernels import Kernel, catalogue
+from ..abi.manifest import FILE_NAME, FORMAT, SHIPPED_MODULES, Manifest, user_modules
+from ..abi.targets import TARGETS, Target
+from ..abi.versions import release
 from .host import Host, this_host
 from .identity import has_slow_divider, known_device_name
-from .versions import release
 
 Compiled: TypeAlias = Callable[..., None]
-"""A loaded kernel. `tvmops.kernels` says how to call it."""
+"""A loaded kernel. `tvmops.abi.kernels` says how to call it."""
 
 
 class Module(NamedTuple):

@@ -13,7 +13,7 @@ from .modules import load_kernel
 from .task import Task
 
 if TYPE_CHECKING:
-    from ..interop.library import AddressedLibrary
+    from .library import AddressedLibrary
 
 PlannedCall: TypeAlias = Callable[[Sequence[Any], Any], Any]
 """Takes the operands and `out`, and gives the result. It gives None if `out` partly overlaps an operand."""

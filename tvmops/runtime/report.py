@@ -5,9 +5,9 @@ import subprocess
 from collections.abc import Iterable
 from typing import Any
 
-from ..kernels import Kernel
-from ..manifest import home
-from .errors import NoHomeError
+from ..abi.errors import NoHomeError
+from ..abi.kernels import Kernel
+from ..abi.manifest import home
 from .host import this_host
 from .identity import cpu_model, known_device_name
 from .modules import Choice, chosen_modules

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..kernels import Kernel
+from ..abi.kernels import Kernel
 from ..ops import OPERATORS, Triangle
 from ..scalar.formats import HALVES, width
 from .binding import Slot

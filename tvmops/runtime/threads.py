@@ -16,8 +16,8 @@ from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import SupportsIndex
 
+from ..abi.errors import TvmopsError
 from .cores import usable_cores
-from .errors import TvmopsError
 
 _SECONDS_PER_THREAD = 60e-6  # waking a thread, passing it the GIL and waiting for it take up to half of this
 _CACHE_SECONDS_PER_BYTE = 0.02e-9

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi.ffi import tvm_ffi
+from ..abi.targets import TARGETS
+from ..api.numpy import DLPACK_CUDA
 from ..compiler import fused, toolchain
-from ..graph.libraries import tuned_decisions
 from ..graph.stages import symbol_of
-from ..interop.numpy import DLPACK_CUDA
-from ..runtime.ffi import tvm_ffi
+from ..runtime.fused_kernels import tuned_decisions
 from ..scalar.value import Value
-from ..targets import TARGETS
 from .listing import Function, images_of, machine_code, parameters_of
 
 _CUDA = TARGETS["cuda"]

@@ -12,7 +12,7 @@ from ctypes import POINTER, c_int, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
 
 _INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]{4,})\*/\s+(?:@(!?\w+) )?\s*([\w.]+)([^;]*);", re.MULTILINE)
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from ..kernels import Kernel
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
 from ..runtime.cores import usable_cores
-from ..runtime.errors import TvmopsError
 from ..runtime.modules import chosen_modules
 from .counts import Counts, count
 from .listing import Function, images_of, machine_code

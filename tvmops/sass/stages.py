@@ -6,17 +6,18 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from ..graph import Graph, unfused
-from ..graph.functions import GraphFunction
-from ..graph.jit import Jitted
-from ..graph.loading import LoadedFunction
+from ..abi.errors import TvmopsError
+from ..abi.ffi import tvm_ffi
+from ..abi.kernels import storage_dtype
+from ..api import unfused
+from ..api.functions import GraphFunction
+from ..api.jit import Jitted
+from ..api.loading import LoadedFunction
+from ..api.operators import Function
+from ..api.transforms import Transformed
+from ..api.trees import is_number
+from ..graph.graph import Graph
 from ..graph.plan import plan_of
-from ..graph.transforms import Transformed
-from ..graph.trees import is_number
-from ..kernels import storage_dtype
-from ..runtime.errors import TvmopsError
-from ..runtime.ffi import tvm_ffi
-from ..runtime.functions import Function
 from ..scalar.formats import width
 from ..scalar.value import Value
 from ..tuning.examples import Arguments, given_arguments, typical_arguments

@@ -11,7 +11,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ..runtime.forks import cached_property
+from ..abi.forks import cached_property
 from .formats import FORMATS, Grade
 from .polynomial import Polynomial
 from .value import Value

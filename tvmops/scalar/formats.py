@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 HALVES = ("float16", "bfloat16")
 FLOATS = (*HALVES, "float32", "float64")
+COMPLEX = ("complex64", "complex128")
 SIGNED = ("int8", "int16", "int32", "int64")
 UNSIGNED = ("uint8", "uint16", "uint32", "uint64")
 
@@ -93,3 +94,13 @@ GRADES = {
 
 def compute_dtype(dtype: str) -> str:
     return "float32" if dtype in HALVES else dtype
+
+
+def real_dtype(dtype: str) -> str:
+    """The type of the real part."""
+    return f"float{width(dtype) // 2}" if dtype in COMPLEX else dtype
+
+
+def complex_dtype(dtype: str) -> str:
+    """The narrowest complex type that holds a float or complex type."""
+    return "complex128" if dtype in ("float64", "complex128") else "complex64"

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import tvm
 from tvm import te, tirx
 
-from ..kernels import computing_dtype
+from ..abi.kernels import computing_dtype
 from ..ops import Elementwise, OfOrder, Operator, Triangle
 from ..scalar.formats import FLOATS, SIGNED, UNSIGNED, compute_dtype, width
 from ..scalar.value import constant

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ..compiler.build import compile_units
+from ..abi.targets import TARGETS
 from ..compiler.objects import Unit, content_of
-from ..targets import TARGETS
 from . import timer
+from .build import compile_units
 from .records import Device
 from .worker import Program
 

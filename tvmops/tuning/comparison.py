@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 from tqdm import tqdm
 from tvm import s_tir
 
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
+from ..abi.targets import Target
 from ..compiler.lower import build_module, cuda_parts
 from ..compiler.workload import workload
-from ..kernels import Kernel
-from ..runtime.errors import TvmopsError
 from ..runtime.identity import known_device_name
-from ..targets import Target
 from . import figures, records, samples, sizes, store
 from .candidates import compile_programs
 from .fused_space import AnySpace, FusedSpace

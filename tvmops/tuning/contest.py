@@ -6,8 +6,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..kernels import Kernel
-from ..targets import TARGETS
+from ..abi.kernels import Kernel
+from ..abi.targets import TARGETS
 from .records import Decisions, Device, Fused, Record, Timing, key_of, trials, winners
 from .sizes import EXAMPLE, Shape, measured_shapes
 from .worker import HALVES, CandidateFailed, Example, Program, Worker

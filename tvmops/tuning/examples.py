@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi.errors import TvmopsError
 from ..accuracy.floats import numpy_dtype, to_bits
-from ..graph import Graph
-from ..graph.functions import GraphFunction
-from ..graph.libraries import kernels_of
+from ..api.functions import GraphFunction
+from ..api.numpy import DLPACK_CUDA
+from ..api.trees import is_number
+from ..graph.graph import Graph
 from ..graph.plan import Layout, plan_of
 from ..graph.stages import symbol_of
-from ..graph.trees import is_number
-from ..interop.numpy import DLPACK_CUDA
-from ..runtime.errors import TvmopsError
+from ..runtime.fused_kernels import kernels_of
 from ..scalar.formats import FORMATS
 from .problems import Call
 from .samples import on_host

@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 
 from tvm import s_tir, te, tirx
 
+from ..abi.targets import TARGETS, Target
 from ..compiler.fused import function_of
 from ..compiler.fused.arguments import size_of
 from ..scalar.value import Value, in_order
 from ..schedules.choices import Choose
 from ..schedules.fused import choices
-from ..targets import TARGETS, Target
 from ..te.formula import working_bytes
 from .points import Design, points_of
 from .records import Decisions, Device, Fused

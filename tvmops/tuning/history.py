@@ -7,8 +7,8 @@ from typing import Any
 
 import tvm
 
-from ..kernels import Kernel
-from ..targets import TARGETS
+from ..abi.kernels import Kernel
+from ..abi.targets import TARGETS
 from . import migration
 from .records import Decisions, Device, Fused, Record, trials, winners
 from .space import kernel_content, space_on

@@ -9,19 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import Graph, libraries, nodes, unfused
-from ..graph.functions import GraphFunction
-from ..graph.graph import fusions_of
-from ..graph.jit import Jitted
-from ..graph.launch import reload_kernels
-from ..graph.loading import LoadedFunction
-from ..graph.transforms import Transformed
-from ..kernels import modes_of
-from ..runtime.errors import TvmopsError
-from ..runtime.functions import Function
+from ..abi.errors import TvmopsError
+from ..abi.kernels import modes_of
+from ..abi.targets import Target
+from ..api import unfused
+from ..api.functions import GraphFunction
+from ..api.jit import Jitted
+from ..api.loading import LoadedFunction
+from ..api.operators import Function
+from ..api.transforms import Transformed
+from ..graph import nodes
+from ..graph.graph import Graph, fusions_of
+from ..runtime import fused_kernels as libraries
+from ..runtime.graph_launch import reload_kernels
 from ..scalar.formats import FLOATS, width
 from ..scalar.value import Value, in_order
-from ..targets import Target
 from . import comparison, examples, problems, samples, sizes, tuner
 from .comparison import OwnSchedule
 from .examples import Arguments

@@ -15,13 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..abi.digests import source_digest
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel, catalogue
+from ..abi.targets import TARGETS
 from ..compiler.cuda.assembly import Parts, write_object
-from ..kernels import Kernel, catalogue
-from ..manifest import source_digest
 from ..runtime.cores import usable_cores
-from ..runtime.errors import TvmopsError
 from ..runtime.identity import has_slow_divider
-from ..targets import TARGETS
 from . import records, timer
 from .contest import Contest, needs_rematch
 from .progress import Progress

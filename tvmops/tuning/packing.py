@@ -11,13 +11,13 @@ from typing import Any
 import tvm
 from tqdm import tqdm
 
+from ..abi.errors import TvmopsError
+from ..abi.targets import Target
 from ..compiler import toolchain
-from ..compiler.build import compile_units
 from ..compiler.lower import cuda_parts
 from ..compiler.objects import Unit
-from ..runtime.errors import TvmopsError
-from ..targets import Target
 from . import kit, records, samples, store
+from .build import compile_units
 from .candidates import symbol_of
 from .history import History, chosen, distinct, measured_on
 from .records import Device, key_of

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi.kernels import Kernel
 from ..accuracy.floats import rounded, widened
 from ..benchmark.cases import Case
-from ..kernels import Kernel
 from ..ops import Triangle
 from .samples import Sample, in_runs
 from .sizes import BYTES, Shape, element_bytes, shape_of

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from ..kernels import Kernel
+from ..abi.kernels import Kernel
 from .records import NOISY, Fused, Record, trials, winners
 from .sizes import EXAMPLE, NAMES
 

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
-from ..kernels import Kernel, catalogue
-from ..runtime.errors import TvmopsError
-from ..targets import TARGETS
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel, catalogue
+from ..abi.targets import TARGETS
 from . import sizes
 
 FORMAT = 1

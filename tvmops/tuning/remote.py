@@ -9,7 +9,7 @@ import numpy as np
 import tvm
 from tvm import rpc
 
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
 from ..runtime.identity import gpu_name
 from . import timer
 from .devices import Turn

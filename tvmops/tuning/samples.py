@@ -9,9 +9,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from ..abi.errors import TvmopsError
+from ..api.libraries import library_of
 from ..benchmark.libraries import CuPy, PyTorch
-from ..interop import library_of
-from ..runtime.errors import TvmopsError
 from ..scalar.formats import FORMATS
 
 MOST_KEPT = 1 << 20  # elements

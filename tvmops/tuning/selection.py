@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel, catalogue
+from ..abi.targets import TARGETS, Target
 from ..compiler import toolchain
 from ..compiler.cuda import nvrtc
-from ..kernels import Kernel, catalogue
-from ..runtime.errors import TvmopsError
 from ..runtime.host import this_host
 from ..runtime.identity import device_name
 from ..runtime.modules import best_target, why_cannot_run
-from ..targets import TARGETS, Target
 from .records import Device
 
 Names = str | Collection[str] | None

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple, TypeAlias
 
-from ..kernels import Kernel
+from ..abi.kernels import Kernel
 from ..ops import Triangle
 from ..scalar.formats import width
 

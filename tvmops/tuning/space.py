@@ -7,16 +7,16 @@ from typing import Any
 
 from tvm import s_tir, tirx
 
+from ..abi.digests import source_digest
+from ..abi.kernels import Kernel
+from ..abi.targets import TARGETS, Target
 from ..compiler.objects import content_of
 from ..compiler.workload import workload
-from ..kernels import Kernel
-from ..manifest import source_digest
 from ..ops import Triangle
 from ..runtime.identity import has_slow_divider
 from ..scalar.value import expand, in_order
 from ..schedules import apply_schedule, naive_schedule
 from ..schedules.choices import Choose, Facts
-from ..targets import TARGETS, Target
 from ..te.formula import nodes_of, replace_vars, unwrap
 from . import problems, sizes
 from .points import Design, holds, points_of
@@ -109,7 +109,7 @@ class Space:
         """The workload at one shape, and what the cost model may know of it."""
         symbolic = workload(self.kernel)
         extents, facts = [tirx.const(extent, "int64") for extent in shape], self.facts
-        arguments = symbolic.params[: len(self.kernel.orders)]  # an order has a length of its own
+        arguments = symbolic.params[: len(self.kernel.multi_index)]  # an order has a length of its own
         static = {x: tirx.decl_buffer(extents, x.dtype, x.name) for x in arguments}
         diagonal = {symbolic.params[-1]: tirx.const(problems.DIAGONAL, "int64")} if len(shape) > 1 else {}
         features: list[float] = [*facts, math.prod(shape) * facts.element_bytes, shape[-1], len(symbolic.params)]

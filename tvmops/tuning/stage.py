@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.kernels import Kernel
 from ..accuracy.floats import differing, numpy_dtype
-from ..kernels import Kernel
 from . import problems
 from .devices import Hardware, Local, Turn
 from .gpu import Gpu

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from ..manifest import PACKAGE, home
-from ..runtime.errors import TvmopsError
+from ..abi.digests import PACKAGE
+from ..abi.errors import TvmopsError
+from ..abi.manifest import home
+from ..abi.targets import Target
 from ..runtime.identity import known_device_name
-from ..targets import Target
 from . import records
 from .records import Decisions, Device, Record
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.kernels import Kernel, catalogue
 from ..cli._output import figure, table
-from ..kernels import Kernel, catalogue
 from ..ops import Triangle
 from . import records, sizes, store
 from .comparison import compare_operators

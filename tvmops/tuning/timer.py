@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..abi.targets import Target
 from ..compiler import toolchain
-from ..targets import Target
 
 COPY = "copy_on_device"
 _TURN_SECONDS = 0.002

@@ -12,9 +12,9 @@ from typing import Any
 
 import tvm
 
+from ..abi.errors import TvmopsError
+from ..abi.targets import TARGETS, Target
 from ..runtime.cores import usable_cores
-from ..runtime.errors import TvmopsError
-from ..targets import TARGETS, Target
 from . import records, remote, samples, store
 from .candidates import compile_programs
 from .contest import Contest, needs_rematch

@@ -10,14 +10,14 @@ from typing import Any
 
 from filelock import FileLock
 
-from ..compiler.build import LOCK_NAME, build
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel, catalogue
+from ..abi.manifest import Manifest, home, user_modules
+from ..abi.targets import CUDA_ARCHITECTURES, TARGETS, Target
 from ..compiler.cuda.nvrtc import known_architectures
-from ..graph.launch import reload_kernels
-from ..kernels import Kernel, catalogue
-from ..manifest import Manifest, home, user_modules
-from ..runtime.errors import TvmopsError
-from ..targets import CUDA_ARCHITECTURES, TARGETS, Target
+from ..runtime.graph_launch import reload_kernels
 from . import records, store
+from .build import LOCK_NAME, build
 from .history import History, chosen, grouped, identity_of, report_stale
 from .records import Fused, Record
 from .selection import Names, select_kernels, targets_of

@@ -10,8 +10,8 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from ..kernels import Kernel
-from ..runtime.errors import TvmopsError
+from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
 from .records import LONGEST_TEXT
 from .samples import Sample
 from .sizes import Shape

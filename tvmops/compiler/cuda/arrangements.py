@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 from tvm import tirx
 
-from ...kernels import storage_dtype
+from ...abi.kernels import storage_dtype
 from ...scalar.formats import FORMATS
 from ...scalar.intervals import with_intervals, without_intervals
 from ...scalar.specialise import cases, lean, statements

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...manifest import digest
-from ...targets import PTX, TARGETS
+from ...abi.digests import digest
+from ...abi.targets import PTX, TARGETS
 from .. import toolchain
 from . import nvrtc
 

@@ -1,4 +1,4 @@
-"""Lets a kernel of an order take that order by value, in the way that `tvmops.kernels` describes."""
+"""Lets a kernel of an order take that order by value, in the way that `tvmops.abi.kernels` describes."""
 
 from typing import Any
 

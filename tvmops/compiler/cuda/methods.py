@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from tvm import tirx
 
-from ...kernels import storage_dtype
+from ...abi.kernels import storage_dtype
 from ...scalar.specialise import cases
 from ...scalar.value import Value, constant, expand, select
 from ...te.formula import Expr, dtype_of

@@ -9,8 +9,8 @@ from ctypes import byref, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
-from ...runtime.errors import TvmopsError
-from ...targets import NVRTC, PTX, nvrtc_version
+from ...abi.errors import TvmopsError
+from ...abi.targets import NVRTC, PTX, nvrtc_version
 
 PRELUDE = Path(__file__).with_name("prelude.cuh")
 OLDEST = int(PTX.removeprefix("compute_"))

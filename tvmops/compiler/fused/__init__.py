@@ -7,11 +7,11 @@ from typing import Any
 
 from tvm import tirx
 
-from ...graph.disk_cache import mark_used, object_folder
-from ...manifest import digest, source_digest
+from ...abi.digests import digest, source_digest
+from ...abi.disk_cache import mark_used, object_folder
+from ...abi.targets import Target
 from ...scalar.value import Value
 from ...schedules.fused import choices, parts_intervals, sweeps
-from ...targets import Target
 from .. import toolchain
 from ..code import Code
 from ..emit import Backend

@@ -1,4 +1,4 @@
-"""Unpacks a fused kernel's call, which `graph/table.py` describes. The offsets are those of tvm-ffi's C ABI."""
+"""Unpacks a fused kernel's call, which `abi/launch_table.py` describes. The offsets are those of tvm-ffi's C ABI."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -7,10 +7,10 @@ from typing import NamedTuple
 import tvm_ffi
 from tvm import tirx
 
-from ...graph.eager import converts
+from ...abi.kernels import storage_dtype
+from ...abi.launch_table import HEADER, MOST_AXES, PIECE, SKIP, SUM, words
+from ...api.eager import converts
 from ...graph.promotion import INTEGERS
-from ...graph.table import HEADER, MOST_AXES, PIECE, SKIP, SUM, words
-from ...kernels import storage_dtype
 from ...scalar.formats import FLOATS, compute_dtype, width
 from ...scalar.value import Value, constant, parameter, select
 from ...te.formula import Expr

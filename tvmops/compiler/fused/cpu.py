@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from tvm import tirx
 
-from ...graph.table import STORE, SUM
+from ...abi.launch_table import STORE, SUM
 from ...scalar.formats import width
 from ...scalar.value import Value
 from ...schedules.fused import arranging, interleaving

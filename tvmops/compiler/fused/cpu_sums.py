@@ -1,11 +1,11 @@
-"""Adds tiles into partial sums, and those into results, on a CPU. `graph/table.py` gives the order."""
+"""Adds tiles into partial sums, and those into results, on a CPU. `abi/launch_table.py` gives the order."""
 
 import functools
 from collections.abc import Sequence
 
 from tvm import tirx
 
-from ...graph.table import DEALT, MOST_HANDS
+from ...abi.launch_table import DEALT, MOST_HANDS
 from ...scalar.formats import compute_dtype
 from ...te.formula import Expr
 from ..code import Code, ceiling, choice, equal, least, quotient

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from tvm import tirx
 
-from ...graph.table import DEALT, STORE, SUM
+from ...abi.launch_table import DEALT, STORE, SUM
 from ...schedules.fused import Sweep
 from ...te.formula import Expr
 from ..code import Code, choice, equal, integer, least, quotient

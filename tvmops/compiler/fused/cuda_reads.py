@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tvm import tirx
 
-from ...graph.table import MOST_AXES
+from ...abi.launch_table import MOST_AXES
 from ...te.formula import Expr
 from ..code import Code, choice, equal, least
 from ..cuda.arrangements import filler

@@ -1,10 +1,10 @@
-"""Partial sums on CUDA: a thread's own, and their merging into results. `graph/table.py` gives the order."""
+"""Partial sums on CUDA: a thread's own, and their merging into results. `abi/launch_table.py` gives the order."""
 
 from collections.abc import Sequence
 
 from tvm import tirx
 
-from ...graph.table import DEALT, SUM, words
+from ...abi.launch_table import DEALT, SUM, words
 from ...te.formula import Expr
 from ..code import Code, ceiling, choice, equal, integer, quotient
 from ..cuda.warps import launch, small

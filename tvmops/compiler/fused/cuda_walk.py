@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tvm import tirx
 
-from ...graph.table import DEALT
+from ...abi.launch_table import DEALT
 from ...schedules.fused import Sweep
 from ...te.formula import Expr
 from ..code import Code, ceiling, choice, integer, least, quotient

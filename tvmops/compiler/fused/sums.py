@@ -6,7 +6,7 @@ For an integer result it is a uint64, which wraps as every integer type does.
 import math
 from collections.abc import Sequence
 
-from ...graph.table import words
+from ...abi.launch_table import words
 from ...scalar.formats import FLOATS
 from ...scalar.value import Value, constant, fma, parameter, select
 from ...te.formula import Expr, dtype_of

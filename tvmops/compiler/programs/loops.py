@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tvm import tirx
 
-from ...kernels import storage_dtype
+from ...abi.kernels import storage_dtype
 from ...scalar.formats import HALVES
 from ...scalar.value import Value, expand, in_order, parameter, select, substitute
 from ...te.formula import Expr, both, dtype_of, is_very_long, working_bytes

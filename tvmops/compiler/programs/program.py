@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import tvm_ffi
 from tvm import te, tirx
 
-from ...manifest import PACKAGE, digest
+from ...abi.digests import digest
+from ...abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
 from ...runtime.host import this_host
 from ...runtime.modules import best_target, runnable_targets
 from ...scalar.formats import FLOATS, SIGNED, UNSIGNED
-from ...targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
 from ...te.formula import dtype_of
 from ...te.indices import Index
 from ...te.operators import Tensor
@@ -38,16 +38,6 @@ def _target_named(name: str) -> Target:
     if chosen not in usable:
         raise ValueError(f"target must be one of cpu, {', '.join(usable)} on this machine, not {chosen!r}")
     return usable[chosen]
-
-
-@functools.cache
-def _generator_digest() -> str:
-    sources = [
-        *Path(__file__).parent.glob("*.py"),
-        *(PACKAGE / "te").glob("*.py"),
-        PACKAGE / "compiler" / "workload.py",
-    ]
-    return digest([source.read_bytes() for source in sorted(sources)])
 
 
 def _loaded(unit: Unit) -> Any:
@@ -92,7 +82,7 @@ class Program:
             arrays = {array: stored_as(dtype) for array, dtype in arrays_of(nest).items()}
             spent = [array for array in arrays if last_use.get(array) == nest.array]
             self._steps.append(_Step(f"stage{nest.array}", arrays, sizes_of(nest), spent))
-            content = digest(nest.content(), _generator_digest())
+            content = digest(nest.content())
             functions[self._steps[-1].symbol] = Unscheduled(content, functools.partial(function_of, nest))
         self.unit = Unit(target, functions, (*CUDA_ARCHITECTURES, PTX) if target.device == "cuda" else ())
         self.library: Any = None

@@ -1,0 +1,1 @@
+"""What users call: the operators, `jit`, the transforms, `export` and `load`."""

@@ -1,0 +1,218 @@
+"""Functions that run as graphs: how a call's arguments become operands, and its results come back."""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ..graph.graph import Graph, finish
+from ..graph.promotion import Promotion
+from ..graph.tracer import ACTIVE, Tracer
+from ..graph.tracing import RECORDING
+from ..runtime.graph_on_numpy import NumPyCall
+from ..runtime.library import AddressedLibrary
+from . import stepwise, trees
+from .closed import Composed
+from .dynamo import call_unread, dynamo_is_reading
+from .libraries import library_for, library_of
+from .recording import Recording, Unforeseen
+from .shortcuts import Known, Planned, Shortcut
+from .tape import tracing
+from .traced import Traced
+
+REMEMBERED = 256
+_BY_VALUE = frozenset((bool, str, type(None)))
+_PLAIN_SCALARS = frozenset((int, float, np.float32, np.float64))
+
+
+def run_graph(graph: Graph, operands: Sequence[Any]) -> list[Any]:
+    """The results, in the library of the operands. Each operand has the graph's type, or is a Python number."""
+    library, _ = library_for(operands or [0.0])
+    return library.take_over_graph(graph, operands)
+
+
+def promotion_for(leaves: Sequence[Any]) -> Promotion:
+    return Promotion(*library_for(leaves or [0.0])[0].promotion())
+
+
+def kind_of(leaf: Any) -> Any:
+    """What tracing needs to know of a leaf: int or float for a Python number, and else its type and weakness."""
+    return trees.number_type(leaf) or library_of(leaf).operand_type(leaf)
+
+
+def trace(body: Callable[..., Tracer], dtypes: Sequence[str], promotion: Promotion) -> Graph:
+    """Of one of tvmops's own functions of tracers."""
+    with tracing([(dtype, False) for dtype in dtypes], promotion, len(dtypes)) as (under_way, tracers):
+        return finish(under_way, [body(*tracers)])[0]
+
+
+def _is_plain(x: Any, leaf: Any) -> bool:
+    """Whether it is a plain NumPy array or a number, and is its own leaf."""
+    if type(x) is ndarray or type(x) in _PLAIN_SCALARS:
+        return type(x) in (int, float) or x.dtype == getattr(leaf, "dtype", None)
+    return False
+
+
+def _is_own_leaf(x: Any, leaf: Any) -> bool:
+    """Whether it is another library's array or a number, and was taken as it is."""
+    return x is leaf and (type(x) in (int, float) or not (isinstance(x, ndarray) or trees.is_number(x)))
+
+
+def _signature(leaves: Sequence[Any]) -> Hashable:
+    return *map(kind_of, leaves), library_for(leaves or [0.0])[0].promotion()
+
+
+class GraphFunction(Composed):
+    """Traced for each signature, which is the arguments' types and static values, but not their shapes."""
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+        self._shortcuts: dict[Hashable, Shortcut] = {}
+        self._as_given: dict[Hashable, Known] = {}
+        self._latest: Planned | None = None
+
+    def __repr__(self) -> str:
+        return f"<tvmops function {self.__name__}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shortcuts": {}, "_as_given": {}, "_latest": None}
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # Small calls have a few microseconds to spend, so the way to a known plan is written out flat.
+        if args and type(args[0]) is not ndarray and not dynamo_is_reading() and (latest := self._latest):
+            proof: Any = latest.traced.proof
+            is_plain = not kwargs and RECORDING.get() is None and ACTIVE.get() is None
+            if is_plain and latest.guard(args) and (not proof.reads or proof.holds()):
+                try:
+                    return latest.run(args)
+                except Unforeseen:
+                    pass
+        given = (*args, *kwargs.values()) if kwargs else args
+        key: Any = tuple([
+            (x.dtype, x.shape, x.strides, x.flags.num) if type(x) is ndarray
+            else x if type(x) in _BY_VALUE else type(x)
+            for x in given
+        ])  # fmt: skip
+        if kwargs:
+            key += (tuple(kwargs),)
+        if self.static and not dynamo_is_reading():
+            key += self._static_key(args, kwargs)
+        if (shortcut := self._shortcuts.get(key)) and RECORDING.get() is None:
+            proof = shortcut.traced.proof
+            if not proof.reads or proof.holds():
+                try:
+                    return shortcut(given)
+                except Unforeseen:
+                    pass
+        return self.call(args, kwargs, key)
+
+    def _static_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, ...]:
+        """By their text, which tells (1,) from (1.0,)."""
+        pairs = (*enumerate(args), *kwargs.items())
+        return tuple([repr(x) for name, x in pairs if name in self.static and type(x) in (int, tuple)])
+
+    def _static_places(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int]:
+        return [place for place, name in enumerate((*range(len(args)), *kwargs)) if name in self.static]
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+        if dynamo_is_reading():
+            return call_unread(self, *args, **kwargs)
+        if (recording := RECORDING.get()) is not None:
+            return self.recorded(recording, args, kwargs)
+        return self.call_now(args, kwargs, key) if ACTIVE.get() is None else self.body(*args, **kwargs)
+
+    def call_now(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+        if known := self._as_given.get(key):  # the way of a known call on the arrays of PyTorch, CuPy or JAX
+            given, (places, by_signature, library, planned) = (*args, *kwargs.values()) if kwargs else args, known
+            leaves = given if places is None else [given[place] for place in places]
+            layouts = library and library.layouts_of(leaves)
+            plan = layouts and planned.get(layouts := (layouts, library.default_float()))
+            traced: Any = plan.traced if plan else by_signature.get(_signature(leaves))
+            if traced and (not traced.proof.reads or traced.proof.holds()):
+                try:
+                    if plan:
+                        self._latest = plan if plan.guard and places is None and not kwargs else None
+                        return plan.run(leaves)
+                    values = traced.values(leaves)
+                except Unforeseen:
+                    pass
+                else:
+                    answer = traced.nested(self._results(traced, values), values)
+                    if layouts and self.is_fused(traced) and (plan := Planned.of(library, traced, values)):
+                        if len(planned) >= REMEMBERED:
+                            planned.clear()
+                        planned[layouts] = plan
+                    return answer
+        traced, values = self.prepare(args, kwargs)
+        answer = traced.nested(self._results(traced, values), values)
+        if traced.proof and (self.keeps_order or not kwargs):
+            self._remember(key, traced, values[: len(values) - len(traced.captured)], args, kwargs)
+        return answer
+
+    def _results(self, traced: Traced, values: Sequence[Any]) -> list[Any]:
+        if not traced.sources and not traced.graph.results:
+            return []
+        operands = traced.operands(values)
+        if traced.traits and (reason := library_for(operands or [0.0])[0].disagreement(traced.traits, operands)):
+            if traced.plain is None:
+                raise TypeError(f"{self.__name__} cannot {reason}")
+            tape, places = traced.plain
+            return tape.play([values[place] for place in places])
+        return self.run(traced, operands) if traced.graph.results else []
+
+    def _remember(self, key: Hashable, traced: Traced, leaves: list[Any], args: Any, kwargs: dict[str, Any]) -> None:
+        given, static = (*args, *kwargs.values()), self._static_places(args, kwargs)
+        places = [place for place, x in enumerate(given) if place not in static and type(x) not in _BY_VALUE]
+        if len(places) != len(leaves) or any(type(given[place]) not in (int, tuple, *_BY_VALUE) for place in static):
+            return
+        own, picked = [given[place] for place in places], None if len(places) == len(given) else places
+        for known in (self._shortcuts, self._as_given):
+            if len(known) >= REMEMBERED:
+                known.clear()
+        if self.is_fused(traced) and all(map(_is_plain, own, leaves)):
+            values = traced.values(own)
+            call = NumPyCall(traced.graph, [values[i] for i in traced.sources]) if traced.graph.results else None
+            self._shortcuts[key] = Shortcut(traced, call, picked)
+        elif all(map(_is_own_leaf, own, leaves)):
+            library = next(filter(None, map(AddressedLibrary.by_class.get, map(type, own))), None)
+            known_call = self._as_given.setdefault(key, Known(picked, {}, library, {}))
+            known_call.by_signature[_signature(own)] = traced
+            known_call.planned.clear()  # one may be of a trace that this replaces
+
+    # What a subclass says:
+
+    static: frozenset[int | str] = frozenset()
+    """The arguments that are not traced, each by its position and by its name."""
+    keeps_order = True
+    """Whether the leaves of keyword arguments are in the order that they are passed in."""
+
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, list[Any]]:
+        """The function for these arguments, and the call's values."""
+        raise NotImplementedError
+
+    def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A call from a function that is being recorded."""
+        raise NotImplementedError
+
+    def body(self, *args: Any, **kwargs: Any) -> Any:
+        """A call on tracers, for a function that is a step of a tape."""
+        raise NotImplementedError
+
+    def run(self, traced: Traced, operands: Sequence[Any]) -> list[Any]:
+        if traced.graph.is_complex and stepwise.applies(traced.graph, operands):
+            return stepwise.run(traced.graph, operands)
+        return run_graph(traced.graph, operands)
+
+    def is_fused(self, traced: Traced) -> bool:
+        """Whether `run` takes the graph's own kernels."""
+        return not traced.graph.is_complex
+
+
+def name_of(f: Any) -> str:
+    return getattr(f, "__name__", type(f).__name__)
+
+
+def check_callable(f: Any, taker: str) -> None:
+    if not callable(f):
+        raise TypeError(f"{taker} takes a function, as in {taker}(tvmops.j0), not {type(f).__name__}")

@@ -1,0 +1,251 @@
+"""Opens an exported file, with nothing but the runtime."""
+
+import functools
+import inspect
+import io
+import json
+import os
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..abi.dtypes import dtype_named
+from ..abi.errors import TvmopsError
+from ..abi.forks import fork_waits
+from ..abi.targets import TARGETS
+from ..graph.graph import from_text
+from ..graph.promotion import INTEGERS
+from ..graph.tracer import Tracer, common_type, lift
+from ..runtime import driver
+from ..runtime import fused_kernels as libraries
+from ..runtime.host import Host, this_host
+from ..runtime.modules import ffi_serves, why_cannot_run
+from ..scalar.formats import FLOATS
+from . import trees
+from .eager import as_type, concrete, float_type
+from .functions import GraphFunction, kind_of, promotion_for
+from .recording import Recording
+from .traced import Traced
+from .traits import traits_of
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+_MOST_BYTES = 1 << 31
+_NUMBERS = ("int", "float")
+
+
+class _File:
+    """An exported file's content, whose kernels this process can find for as long as it runs."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self.content, self.name = content, name
+        try:
+            with zipfile.ZipFile(io.BytesIO(content)) as archive:
+                if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+                    raise self.refusal(f"it unpacks to more than {_MOST_BYTES >> 30} GiB")
+                self.members = {member: archive.read(member) for member in archive.namelist()}
+            self.manifest = json.loads(self.members[MANIFEST])
+            version = self.manifest["format"]
+        except (
+            zipfile.BadZipFile,
+            zlib.error,
+            EOFError,
+            KeyError,
+            ValueError,
+            TypeError,
+            NotImplementedError,
+            OSError,
+            RuntimeError,
+        ) as error:
+            if isinstance(error, TvmopsError):
+                raise
+            raise self.refusal(f"it is truncated or damaged, or is not from tvmops.export ({error})") from error
+        if version != FORMAT:
+            raise self.refusal(f"it has format {version}, and this tvmops reads format {FORMAT}; upgrade tvmops")
+
+    def refusal(self, reason: str) -> TvmopsError:
+        return TvmopsError(f"cannot load {self.name}: {reason}")
+
+    def _why_not(self, name: str, host: Host) -> str | None:
+        if name not in TARGETS:
+            return "this tvmops does not know that target"
+        if (machine := self.manifest["libraries"][name]["machine"]) != host.machine:
+            return f"it is for {machine}, and this machine is {host.machine}"
+        if TARGETS[name].device == "cpu" and host.forced_target not in (None, name):
+            return f"TVMOPS_ISA asks for {host.forced_target}"
+        return why_cannot_run(TARGETS[name], host)
+
+    def offer_kernels(self) -> None:
+        host, built = this_host(), self.manifest["ffi_version"]
+        if not ffi_serves(host.ffi_version, built):
+            raise self.refusal(f"it needs apache-tvm-ffi {built}, and {host.ffi_version} is installed")
+        reasons = {name: self._why_not(name, host) for name in self.manifest["libraries"]}
+        usable = {TARGETS[name].device: name for name in reversed(TARGETS) if reasons.get(name, "absent") is None}
+        if list(usable) == ["cuda"] and not driver.architectures():
+            reasons["cuda"], usable = "this machine has no NVIDIA GPU and driver", {}
+        if not usable:
+            listed = "; ".join(f"{name}: {reason}" for name, reason in reasons.items())
+            raise self.refusal(f"it was exported for another device ({listed})")
+        for device, name in usable.items():
+            library = functools.cache(functools.partial(self._library, name))
+            for symbol in self.manifest["symbols"]:
+                libraries.exported[device, symbol] = library
+
+    def _library(self, target: str) -> Any:
+        from ..abi.ffi import tvm_ffi
+
+        with tempfile.TemporaryDirectory(prefix="tvmops-") as scratch:
+            (path := Path(scratch, "kernels.so")).write_bytes(self.members[self.manifest["libraries"][target]["file"]])
+            try:
+                return tvm_ffi.load_module(path)
+            except RuntimeError as error:
+                raise self.refusal(f"its library for {target} does not load: {error}") from error
+
+    def traced(self, signature: dict[str, Any]) -> Traced:
+        def constant(entry: dict[str, Any]) -> Any:
+            if "number" in entry:
+                return entry["number"]
+            return np.frombuffer(self.members[entry["file"]], dtype_named(entry["dtype"])).reshape(entry["shape"])
+
+        graph = from_text(signature["graph"])
+        for each in graph.family:
+            each.file = self
+        constants = [constant(entry) for entry in signature["constants"]]
+        traits = traits_of(graph)._replace(**signature.get("traits", {}))
+        return Traced(graph, signature["sources"], constants, trees.from_json(signature["results"]), traits=traits)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _opened, (self.content, self.name)
+
+
+@functools.lru_cache(64)
+@fork_waits()
+def _opened(content: bytes, name: str) -> _File:
+    file = _File(content, name)
+    file.offer_kernels()
+    return file
+
+
+class LoadedFunction(GraphFunction):
+    keeps_order = False
+
+    def __init__(self, file: _File, name: str) -> None:
+        super().__init__(name)
+        entry, self._file = file.manifest["functions"][name], file
+        self._signatures = {tuple(each["arguments"]): file.traced(each) for each in entry["signatures"]}
+        self._groups = {tuple(each["arguments"]): each.get("not_all_numbers", ()) for each in entry["signatures"]}
+        self.traits = next(iter(self._signatures.values())).traits
+        self.__signature__ = inspect.Signature([
+            inspect.Parameter(
+                each["name"],
+                inspect.Parameter.KEYWORD_ONLY if "by_name" in each else inspect.Parameter.POSITIONAL_OR_KEYWORD,
+                default=each.get("default", inspect.Parameter.empty),
+            )
+            for each in entry["parameters"]
+        ])  # fmt: skip
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LoadedFunction, (self._file, self.__name__)
+
+    def _bound(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        if kwargs or len(args) != len(self.__signature__.parameters):
+            try:
+                bound = self.__signature__.bind(*args, **kwargs)
+            except TypeError as error:
+                raise TypeError(f"{self.__name__}{self.__signature__}: {error}") from None
+            bound.apply_defaults()
+            args = list(bound.arguments.values())
+        return [
+            x.item() if issubclass(type(x), np.integer | np.floating) and all(kind in _NUMBERS for kind in kinds) else x
+            for x, *kinds in zip(args, *self._signatures, strict=True)
+        ]
+
+    def _choose(self, given: Sequence[str], promoted: str) -> tuple[tuple[str, ...], Traced]:
+        """`given` is each argument's type or kind of number, and `promoted` the float type that they make together."""
+
+        def fits(kind: str, own: str, may_convert: bool) -> bool:
+            if kind in _NUMBERS or (own in _NUMBERS and kind not in FLOATS):
+                return own == "int" or (own == "float" and kind in _NUMBERS)
+            return kind == own or (
+                kind in FLOATS
+                and (kind == promoted if own not in _NUMBERS else True)
+                and (may_convert or own in _NUMBERS)
+            )
+
+        # Numbers alone take the widest type that there is, and stay numbers where they can.
+        widest_first = sorted(
+            self._signatures, key=lambda kinds: ("float64" not in kinds, "float32" not in kinds, -kinds.count("float"))
+        )
+        numbers = {place for place, kind in enumerate(given) if kind in _NUMBERS}
+        if len(numbers) < len(given):
+            widest_first = [kinds for kinds in widest_first if not any(map(numbers.issuperset, self._groups[kinds]))]
+        for may_convert in (False, True):
+            for kinds in widest_first:
+                if all(fits(kind, own, may_convert) for kind, own in zip(kinds, given, strict=True)):
+                    return kinds, self._signatures[kinds]
+        exported = " or ".join(f"({', '.join(kinds)})" for kinds in self._signatures)
+        raise TypeError(f"{self.__name__} was exported for {exported}, not for ({', '.join(given)})")
+
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, list[Any]]:
+        values = concrete(self._bound(args, kwargs))
+        given = [kind[0] if isinstance(kind, tuple) else kind.__name__ for kind in map(kind_of, values)]
+        kinds, traced = self._choose(given, float_type(values, promotion_for(values), self.__name__))
+        for source, operand in zip(traced.sources, traced.graph.operands, strict=True):
+            if source < len(given) and given[source] == "float" and operand.dtype not in FLOATS:
+                raise TypeError(f"argument {source} of {self.__name__} must be an integer, not a float")
+        for place, (x, kind) in enumerate(zip(values, kinds, strict=True)):
+            if type(x) is int and kind != "int" and kind not in INTEGERS and abs(x) < 2**63 and float(x) != x:
+                raise TypeError(f"a float would round argument {place} of {self.__name__}; export it as an int")
+        leaves = [x if kind in _NUMBERS else as_type(x, kind) for x, kind in zip(values, kinds, strict=True)]
+        return traced, traced.values(leaves)
+
+    def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        first = next(iter(self._signatures.values()))
+        results = recording.add_several(self, (), self._bound(args, kwargs), len(first.graph.results))
+        return trees.unflatten(first.results, results)
+
+    def body(self, *args: Any, **kwargs: Any) -> Any:
+        tracers: list[Tracer] = [lift(x) for x in args]
+        given = ["int" if x.is_whole else "float" if x.forms else x.dtype_name for x in tracers]
+        _, traced = self._choose(given, common_type(tracers, floating=True))
+        inputs = [*tracers, *map(lift, traced.captured)]
+        return traced.graph.inline([inputs[source] for source in traced.sources])
+
+
+class Model:
+    """The functions of an exported file, as attributes and by name."""
+
+    def __init__(self, file: _File) -> None:
+        self._name = file.name
+        self._functions = {name: LoadedFunction(file, name) for name in file.manifest["functions"]}
+        vars(self).update(self._functions)
+
+    def __getitem__(self, name: str) -> LoadedFunction:
+        return self._functions[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __getattr__(self, name: str) -> LoadedFunction:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise AttributeError(f"{self._name} has no function {name!r}, only {', '.join(self)}")
+
+    def __repr__(self) -> str:
+        return f"<tvmops model {self._name}: {', '.join(self)}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """The functions that `tvmops.export` wrote. The file holds native code, so load only one that you trust."""
+    with Path(path).expanduser().open("rb") as source:
+        content = source.read(4)
+        content += source.read() if content == b"PK\x03\x04" else b""  # anything else may be large, and is refused
+    try:
+        return Model(_opened(content, os.fspath(path)))
+    except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:
+        raise TvmopsError(f"cannot load {path}: its {MANIFEST} is damaged ({error!r})") from error

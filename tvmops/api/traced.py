@@ -1,0 +1,52 @@
+"""A function as it was traced for one signature, and how a call's values become its graph's operands."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..graph.graph import Graph
+from ..graph.numbers import converters
+from . import trees
+from .closed import Proof
+from .recording import Arithmetic
+from .tape import Tape
+from .traits import Traits
+
+
+class Traced(NamedTuple):
+    """A function for one signature. A call's values are its leaves followed by `captured`."""
+
+    graph: Graph
+    sources: Sequence[int]
+    """For each operand, its place among the values."""
+    captured: Sequence[Any]
+    results: trees.Tree
+    arithmetic: Sequence[Arithmetic] = ()
+    """Works out those of the values that depend on the call's numbers."""
+    numbers: Sequence[tuple[int, int]] = ()
+    """The results that are numbers and not the graph's: the place of each among the results, and among the values."""
+    proof: Proof | None = Proof((), (), has_numbers=False, has_arrays=False)
+    """It serves later calls while this holds. Without one it serves none."""
+    traits: Traits | None = None
+    """None for where, sum and the like, which have no plain call to agree with."""
+    plain: tuple[Tape, Sequence[int]] | None = None
+    """What gives the results an operation at a time, and the places of its inputs among the values."""
+
+    def values(self, leaves: Sequence[Any]) -> list[Any]:
+        values = [*leaves, *self.captured]
+        for place, f, pick in self.arithmetic:
+            values[place] = f(*pick(values))
+        return values
+
+    def operands(self, values: Sequence[Any]) -> list[Any]:
+        # A symbolic number is left for its binding to convert.
+        return [
+            convert(x) if type(x := values[source]) in (int, float) or (kind.is_number and np.isscalar(x)) else x
+            for source, convert, kind in zip(self.sources, converters(self.graph), self.graph.operands, strict=True)
+        ]
+
+    def nested(self, results: list[Any], values: Sequence[Any]) -> Any:
+        for place, source in self.numbers:
+            results.insert(place, np.float64(x) if isinstance(x := values[source], np.float64) else x)
+        return trees.unflatten(self.results, results)

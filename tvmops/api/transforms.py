@@ -1,0 +1,246 @@
+"""grad, vjp, value_and_grad and vmap."""
+
+import contextlib
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from ..abi.kernels import mode_of, modes_of
+from ..graph import operations
+from ..graph.differentiate import enter_batch, enter_gradient, leave_batch, leave_gradient, leave_level
+from ..graph.tracer import Tracer, lift
+from ..graph.tracing import NUMBERS, RECORDING
+from ..ops import OPERATORS, OfOrder
+from . import eager, stepwise, trees, unfused
+from .closed import Composed
+from .dynamo import unread_transform
+from .functions import check_callable, name_of
+from .jit import Jitted
+from .operators import Function, function
+from .recorded import RecordedFunction
+from .recording import Recording
+from .stand_ins import Number, StandIn
+from .traced import Traced
+
+# The steps that a transformation puts on a tape, before and after those of its function.
+
+
+def _enter_gradient(*inputs: Any) -> list[Tracer]:
+    return enter_gradient(list(map(lift, inputs)))
+
+
+def _leave_gradient(count: int, has_heads: tuple[bool, ...], are_given: bool, *operands: Any) -> list[Tracer]:
+    tracers, end = list(map(lift, operands)), count + len(has_heads)
+    given = iter(tracers[end:])
+    heads = [None if not has_head else next(given) if are_given else lift(1.0) for has_head in has_heads]
+    results, slopes = leave_gradient(tracers[:count], tracers[count:end], heads)
+    return results + slopes
+
+
+def _enter_batch(axes: tuple[int | None, ...], *inputs: Any) -> list[Tracer]:
+    tracers = list(map(lift, inputs))
+    return enter_batch(tracers, [None if x.forms else axis for x, axis in zip(tracers, axes, strict=True)])
+
+
+def _leave_batch(axes: tuple[int | None, ...], *results: Any) -> list[Tracer]:
+    return leave_batch(list(map(lift, results)), axes)
+
+
+def _give_up() -> list[Tracer]:
+    leave_level()
+    return []
+
+
+@contextlib.contextmanager
+def _entered(recording: Recording, step: Any, options: Any, inputs: Sequence[Any]) -> Iterator[list[StandIn]]:
+    entered = recording.add_several(step, options, inputs, len(inputs))
+    for x, given in zip(entered, inputs, strict=True):
+        is_number = type(given) in (*NUMBERS, Number)
+        x.is_argument, x.is_immutable = True, is_number or getattr(given, "is_immutable", False)
+        x.model = float if is_number else given.model if type(given) is StandIn else type(given)
+    try:
+        yield entered
+    except BaseException:  # the caller may catch it, and go on
+        recording.add_several(_give_up, (), (), 0)
+        raise
+
+
+class Transformed(RecordedFunction):
+    def __init__(self, transform: str, f: Callable[..., Any]) -> None:
+        check_callable(f, transform)
+        super().__init__(f"{transform}({name_of(f)})", f)
+        self.__module__ = "tvmops"
+        self.static = f.static if isinstance(f, RecordedFunction) else frozenset()
+        while isinstance(f, Transformed):
+            f = f._function
+        is_eager = any(f is each for each in (eager.where, eager.minimum, eager.maximum, eager.sum, eager.mean))
+        self._needs_no_compiler = is_eager or (transform == "vmap" and not isinstance(f, Jitted))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self._function)
+
+    def run(self, traced: Traced, operands: Sequence[Any]) -> list[Any]:
+        if unfused.applies(traced.graph, operands):
+            return unfused.run(traced.graph, operands)
+        fused = functools.partial(super().run, traced, operands)
+        return stepwise.unless_compiled(fused, traced.graph, operands) if self._needs_no_compiler else fused()
+
+    def is_fused(self, traced: Traced) -> bool:
+        return super().is_fused(traced) and not (
+            unfused.applies(traced.graph, ()) or stepwise.NOT_COMPILED in traced.graph.cache
+        )
+
+
+def _positions(argnums: Any) -> tuple[int, ...]:
+    try:
+        positions = tuple(map(operator.index, argnums if isinstance(argnums, tuple | list) else [argnums]))
+    except TypeError:
+        raise TypeError(f"argnums must be an integer or a tuple of integers, not {argnums!r}") from None
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"argnums must name one or more arguments, each once, not {argnums!r}")
+    return positions
+
+
+class Gradient(Transformed):
+    def __init__(self, transform: str, f: Callable[..., Any], argnums: int | Sequence[int]) -> None:
+        super().__init__(transform, f)
+        self._transform, self._positions = transform, _positions(argnums)
+        self._is_several = isinstance(argnums, tuple | list)
+        if isinstance(f, Function):
+            count = len(modes_of(f.op)[f.mode]) + (f.mode == "vjp")
+            if not all(-count <= position < count for position in self._positions):
+                raise ValueError(f"argnums must be below {count}, the arrays that {f.__name__} takes, not {argnums!r}")
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        own = super().__signature__
+        if self._transform != "vjp":
+            return own
+        # dy follows whatever is passed by position, so here it follows what must be.
+        required = [p for p in own.parameters.values() if p.default is p.empty and p.kind < p.KEYWORD_ONLY]
+        last = [inspect.Parameter("dy", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
+        return inspect.Signature(required if any(p.kind is p.VAR_POSITIONAL for p in required) else required + last)
+
+    def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        dy = None
+        if self._transform == "vjp":
+            kwargs = dict(kwargs)
+            dy, args = (kwargs.pop("dy"), args) if "dy" in kwargs else (args[-1] if args else None, args[:-1])
+        if not all(-len(args) <= position < len(args) for position in self._positions):
+            needs = ", and then dy" * (self._transform == "vjp")
+            raise TypeError(
+                f"{self.__name__} needs its arguments {self._positions} by position{needs}, and got {len(args)}"
+            )
+        positions = [position % len(args) for position in self._positions]
+        inputs, tree = trees.flatten(tuple(args[position] for position in positions))
+        if len(set(positions)) < len(positions) or any(child[0] == "static" for child in tree[2]):
+            raise TypeError(f"{self.__name__} needs a different float argument at each of {self._positions}")
+        with _entered(recording, _enter_gradient, (), inputs) as varying:
+            given = dict(zip(positions, trees.unflatten(tree, varying), strict=True))
+            result = self._function(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
+            outputs, result_tree = trees.flatten(result, opens_lists=True)
+            if not outputs:
+                raise TypeError(f"{name_of(self._function)} returned no array to differentiate")
+            is_vjp = self._transform == "vjp"
+            heads = trees.spread_over(dy, result_tree, "dy") if is_vjp else []
+            options = len(inputs), tuple(x is not None for x in (heads if is_vjp else outputs)), is_vjp
+            operands = [*varying, *outputs, *(head for head in heads if head is not None)]
+            both = recording.add_several(_leave_gradient, options, operands, len(outputs) + len(inputs))
+        gradient = trees.unflatten(tree, both[len(outputs) :])
+        gradient = gradient if self._is_several else gradient[0]
+        return (trees.unflatten(result_tree, both), gradient) if self._transform == "value_and_grad" else gradient
+
+
+def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
+    """The operator's own gradient, where it has one argument and so nothing to sum."""
+    if not isinstance(f, Function) or isinstance(OPERATORS[f.op], OfOrder) or f.mode == "vjp":
+        return None
+    if type(argnums) is not int or argnums != 0:
+        return None
+    (order,) = modes_of(f.op)[f.mode]
+    own = mode_of(f.op, (order + 1,)) if mode == "grad" else None if order else mode
+    return own and function(f.op, own)
+
+
+@unread_transform
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
+    """The gradient of sum(f(...)) by the argument at `argnums`, or a tuple of those by several.
+
+    It has that argument's shape and type, so dimensions along which it was broadcast are summed out. For an
+    operator it is the derivative at each element, and one precompiled kernel: `grad(j0)(x)` is j0'(x).
+    """
+    return _precompiled(f, argnums, "grad") or Gradient("grad", f, argnums)
+
+
+@unread_transform
+def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
+    """A function that returns f(...), as it is and not summed, and `grad(f, argnums)(...)`. They share their work."""
+    return Gradient("value_and_grad", f, argnums)
+
+
+@unread_transform
+def vjp(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
+    """The backward pass: `vjp(f)(*args, dy)` is the gradient of sum(dy * f(*args)).
+
+    With several results, dy has one for each. For an operator it is one precompiled kernel: `vjp(j0)(x, dy)` is
+    dy * j0'(x), and `vjp(tril)(a, dy, k)` is tril(dy, k).
+    """
+    return _precompiled(f, argnums, "vjp") or Gradient("vjp", f, argnums)
+
+
+def _checked_axes(axes: Any, name: str) -> Any:
+    if isinstance(axes, dict):
+        return {key: _checked_axes(axis, name) for key, axis in axes.items()}
+    if isinstance(axes, tuple | list):
+        return tuple(_checked_axes(axis, name) for axis in axes)
+    try:
+        return None if axes is None else operator.index(axes)
+    except TypeError:
+        raise TypeError(f"{name} must be an integer, None, or a tuple of them, not {axes!r}") from None
+
+
+class Mapped(Transformed):
+    def __init__(self, f: Callable[..., Any], in_axes: Any, out_axes: Any) -> None:
+        super().__init__("vmap", f)
+        self._in_axes, self._out_axes = _checked_axes(in_axes, "in_axes"), _checked_axes(out_axes, "out_axes")
+
+    def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        leaves, tree = trees.flatten((args, kwargs))
+        axes = trees.spread_over((self._in_axes, 0), tree, "in_axes")
+        # A Python number has no axis, and stays a number, which may be static.
+        arrays = {i: x for i, x in enumerate(leaves) if type(x) not in (*NUMBERS, Number)}
+        with _entered(recording, _enter_batch, (tuple(axes[i] for i in arrays),), [*arrays.values()]) as entered:
+            given = dict(zip(arrays, entered, strict=True))
+            inner_args, inner_kwargs = trees.unflatten(tree, [given.get(i, x) for i, x in enumerate(leaves)])
+            outputs, result_tree = trees.flatten(self._function(*inner_args, **inner_kwargs), opens_lists=True)
+            out_axes = tuple(trees.spread_over(self._out_axes, result_tree, "out_axes"))
+            return trees.unflatten(result_tree, recording.add_several(_leave_batch, (out_axes,), outputs, len(outputs)))
+
+
+@unread_transform
+def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Any:
+    """Map f over an axis of its arguments, in one launch.
+
+    `in_axes` is that axis, or a tuple with one for each argument, where None leaves it whole. `out_axes` says likewise
+    where the axis goes in the results.
+    """
+    return Mapped(f, in_axes, out_axes)
+
+
+class _Derivative(Composed):
+    def __init__(self, op: str, orders: tuple[int, ...]) -> None:
+        self._options = op, orders
+
+    def __call__(self, *operands: Any) -> StandIn:
+        return RECORDING.get().add(operations.partial_derivative, self._options, *operands)
+
+
+@functools.cache
+def partial_derivative(op: str, orders: tuple[int, ...]) -> Callable[..., Any]:
+    """At each element. It is compiled at its first call, unless it is precompiled."""
+    if mode := mode_of(op, orders):
+        return function(op, mode)
+    return Jitted(_Derivative(op, orders), frozenset())

@@ -1,0 +1,43 @@
+"""Which signatures to export, so that a Python number in an array's place gives what it gives under `jit`."""
+
+import itertools
+from collections.abc import Sequence
+
+from ..graph import nodes
+from ..graph.numbers import declaration_of
+from ..scalar.formats import FLOATS, HALVES
+from ..scalar.value import in_order
+from .traced import Traced
+
+_MOST_VARIANTS, _MOST_COMBINED = 16, 8
+_EXACT = ("cast", "neg", "relabel", "spread", "sum", *nodes.OPERANDS)
+
+
+def groups_of(traced: Traced, kinds: Sequence[str]) -> list[list[int]]:
+    """The groups of array arguments that cannot all be numbers, since work among numbers is Python's."""
+    floats = {place for place, kind in enumerate(kinds) if kind in FLOATS}
+    ordered = in_order(traced.graph.results)
+    is_mapped = any(node.op == "level" for node in ordered)  # which leaves a number whole
+    groups = {frozenset([place]) for place in floats if is_mapped or kinds[place] in HALVES}
+    under: dict[str, frozenset[int]] = {}
+    for node in ordered:
+        own = [traced.sources[node.held]] if node.op == "parameter" else []
+        under[node.digest] = frozenset(own).union(*(under[arg.digest] for arg in nodes.data_of(node)))
+        # An order is never rounded.
+        parts = [node, node.args[0]] if node.op == "primitive" and declaration_of(node) else [node]
+        for group in (under[part.digest] for part in parts if node.op not in _EXACT):
+            # A float64 is a Python float, but booleans add up in another way.
+            if group and group <= floats and (node.op == "or" or any(kinds[place] != "float64" for place in group)):
+                groups.add(group)
+    return sorted(map(sorted, groups))
+
+
+def variants_of(groups: Sequence[Sequence[int]], kinds: Sequence[str]) -> list[tuple[str, ...]]:
+    """With "float" for the arguments of some groups. Numbers at the end are the likeliest."""
+    places = [place for place, kind in enumerate(kinds) if kind in FLOATS]
+    choices = [tuple(places[count:]) for count in range(1, len(places))]
+    if len(places) <= _MOST_COMBINED:
+        choices += [each for count in range(1, len(places) + 1) for each in itertools.combinations(places, count)]
+    numbers = ({place for group in groups if set(group) <= set(choice) for place in group} for choice in choices)
+    variants = (tuple("float" if i in own else kind for i, kind in enumerate(kinds)) for own in numbers if own)
+    return [each for each in dict.fromkeys(variants) if not set(each) <= {"int", "float"}][:_MOST_VARIANTS]

@@ -1,0 +1,1 @@
+"""JAX. `binding.py` is the way in."""

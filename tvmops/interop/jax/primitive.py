@@ -1,0 +1,102 @@
+"""What the primitives for operators and for graphs share: their results' types, and how they run and are lowered."""
+
+import functools
+from collections.abc import Callable, Sequence, Set
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax._src.dispatch import prim_requires_devices_during_lowering
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from ...runtime.threads import get_num_threads
+from .shards import without_mesh
+from .types import converted
+
+
+class Setting(NamedTuple):
+    """Where a primitive is lowered for."""
+
+    device: str
+    threads: int
+    in_shards: bool
+
+
+def _lower(body: Callable[..., Any], device: str, context: Any, *values: Any, **params: Any) -> Any:
+    axes = context.module_context.axis_context
+    # XLA's partitioner knows no mesh under shard_map, where the operands are shards already.
+    in_shards = isinstance(axes, mlir.ShardingContext) and axes.num_devices > 1
+    setting = Setting(device, get_num_threads(), in_shards)
+    plain = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
+    with jax.enable_x64(True), without_mesh():
+        return mlir.lower_fun(functools.partial(body, setting))(context.replace(avals_in=plain), *values, **params)
+
+
+@functools.lru_cache(1024)
+def _compiled(primitive: Primitive, threads: int, **params: Any) -> Any:
+    return jax.jit(lambda *operands: primitive.bind(*operands, **params))
+
+
+def _run(primitive: Primitive, *operands: Any, **params: Any) -> Any:
+    with jax.disable_jit(False):
+        return _compiled(primitive, get_num_threads(), **params)(*operands)
+
+
+def define(name: str, result_types: Callable[..., Any], body: Callable[..., Any]) -> Primitive:
+    """A primitive with a list of results, which `body(setting, *operands, **params)` makes from launches."""
+    primitive = Primitive(name)
+    primitive.multiple_results = True
+    primitive.def_abstract_eval(result_types)
+    primitive.def_impl(functools.partial(_run, primitive))
+    prim_requires_devices_during_lowering.add(primitive)
+    for device in ("cpu", "cuda"):
+        mlir.register_lowering(primitive, functools.partial(_lower, body, device), platform=device)
+    return primitive
+
+
+def bind(primitive: Primitive, operands: Sequence[Any], **params: Any) -> list[Any]:
+    """Under shard_map, every operand is first marked as varying wherever one does, so that gradients are summed."""
+    varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
+    if everywhere := frozenset().union(*varying):
+        operands = [
+            jax.lax.pcast(x, tuple(sorted(everywhere - own)), to="varying") if everywhere - own else x
+            for x, own in zip(operands, varying, strict=True)
+        ]
+    return primitive.bind(*operands, **params)
+
+
+def cuts_of(aval: Any) -> tuple[Any, ...]:
+    """For each axis, the explicit axes of the mesh that cut it, or None."""
+    return tuple(aval.sharding.spec.update(reduced=frozenset(), unreduced=frozenset()))
+
+
+def result_type(operands: Sequence[Any], shape: Sequence[int], cuts: Sequence[Set[Any]], dtype: Any, weak: bool) -> Any:
+    """`cuts` holds, for each axis, the explicit axes of the mesh that cut the operands along it."""
+    model = next((aval for aval in operands if not aval.sharding.mesh.empty), None)
+    if model is None:
+        return jax.core.ShapedArray(shape, dtype, weak)
+    if any(len(own) > 1 for own in cuts):
+        raise TypeError(f"the operands are sharded in ways that do not broadcast: {', '.join(map(str, operands))}")
+    sharding = model.sharding.update(spec=jax.P(*(next(iter(own), None) for own in cuts)))
+    return model.update(shape=shape, dtype=dtype, weak_type=weak, sharding=sharding)
+
+
+def unrounded(operand: Any) -> Any:
+    """A NumPy array keeps its 64 bits even where JAX's types have 32."""
+    if isinstance(operand, jax.Array) or operand.dtype == jax.dtypes.canonicalize_dtype(operand.dtype):
+        return operand
+    with jax.enable_x64(True):
+        return jnp.asarray(operand)
+
+
+def as_cotangent(value: Any, aval: Any) -> Any:
+    """Summed down to the shape of an operand that was broadcast, and with its type."""
+    extra = value.ndim - aval.ndim
+    spread = tuple(axis for axis, length in enumerate(aval.shape) if length != value.shape[extra + axis])
+    value = jnp.sum(value, tuple(range(extra))) if extra else value
+    value = jnp.sum(value, spread, keepdims=True) if spread else value
+    if jax.typeof(value).sharding.spec != aval.sharding.spec:
+        with jax.sharding.use_abstract_mesh(jax.typeof(value).sharding.mesh):
+            value = jax.sharding.reshard(value, aval.sharding.spec)
+    return converted(value, aval.dtype)

@@ -1,0 +1,1 @@
+"""PyTorch. `binding.py` is the way in."""

@@ -1,0 +1,197 @@
+"""PyTorch tensors as memory on the CPU or CUDA. Nothing here is seen by autograd or by a tracer."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch._C._dynamo import eval_frame
+from torch.utils._pytree import tree_leaves
+
+from ...abi.dtypes import dtype_named
+from ...api.dispatch import call_as_planned, prepare
+from ...runtime import cpu, cuda
+from ...runtime.binding import HOST, Place
+from ...runtime.layout import Layout
+from ...runtime.library import AddressedLibrary
+from ...runtime.task import Task
+from ...runtime.threads import as_task
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def never_compiled(f: _Function) -> _Function:
+    """Where Dynamo gives up on a caller, it tries each callee, and would turn NumPy's arrays into tensors of its own.
+
+    `torch.compiler.disable` does the same, but takes a second to import and a microsecond to call.
+    """
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(f.__code__, eval_frame._FrameExecStrategy(skip, skip))
+    return f
+
+
+@functools.cache
+def _dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
+
+
+def _as_numpy(tensor: torch.Tensor) -> np.ndarray:
+    from ...abi.ffi import tvm_ffi
+
+    # Tensor.numpy() would forbid resizing the tensor from then on.
+    if tensor.dtype is torch.bfloat16:
+        return _as_numpy(tensor.view(torch.int16)).view(dtype_named("bfloat16"))
+    return np.from_dlpack(tvm_ffi.from_dlpack(tensor))
+
+
+def _check_dense(tensor: torch.Tensor) -> None:
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(f"only dense tensors are supported, not {'nested' if tensor.is_nested else tensor.layout} ones")
+    if not (tensor.is_cpu or tensor.is_cuda or tensor.is_meta):
+        raise TypeError(f"tensors on the device {tensor.device} are not supported, only on the CPU and CUDA")
+
+
+def _from_numbers(value: Any, leader: torch.Tensor) -> torch.Tensor:
+    if any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(value)):
+        raise TypeError("a list of tensors would lose their gradients; join them with torch.stack")
+    tensor = torch.tensor(value, device=leader.device)
+    if tensor.is_floating_point() and leader.dtype is torch.float64:
+        return torch.tensor(value, dtype=torch.float64, device=leader.device)
+    return tensor
+
+
+class TensorMemory(AddressedLibrary):
+    name = "PyTorch"
+    array_type = torch.Tensor
+    has_views = True
+
+    def accept(self, value: Any, leader: torch.Tensor) -> torch.Tensor:
+        if not isinstance(value, torch.Tensor):
+            self.refuse_numpy_array(value)
+            return _from_numbers(value, leader)
+        _check_dense(value)
+        if value is not leader:
+            self.check_same_device(value, leader)
+        return value
+
+    def constant(self, number: float, dtype: str, beside: torch.Tensor) -> torch.Tensor:
+        # A fill needs no copy from the host. Filling the narrow type itself would raise where it overflows.
+        return torch.full((), float(number), dtype=torch.float64, device=beside.device).to(getattr(torch, dtype))
+
+    def dtype_of(self, array: torch.Tensor) -> str:
+        return _dtype_name(array.dtype)
+
+    def operand_type(self, array: torch.Tensor) -> tuple[str, bool]:
+        return _dtype_name(array.dtype), not array.ndim
+
+    def promotion(self) -> tuple[str, bool, int, bool]:
+        return self.default_float(), False, 64, False
+
+    def takes_as_number(self, scalar: np.generic) -> bool:
+        return True
+
+    def converted(self, array: torch.Tensor, dtype: str) -> torch.Tensor:
+        return array.to(getattr(torch, dtype), copy=True)
+
+    def default_float(self) -> str:
+        return _dtype_name(torch.get_default_dtype())
+
+    def product_type(self, dtype: str, x: torch.Tensor, dy: torch.Tensor) -> str:
+        if not dy.is_floating_point() or (x.ndim and not dy.ndim):
+            return dtype
+        if dy.ndim and not x.ndim:
+            return self.dtype_of(dy)
+        return _dtype_name(torch.promote_types(getattr(torch, dtype), dy.dtype))
+
+    def broadcast_shapes(self, shape: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
+        if all(type(length) is int for length in shape + other):
+            return super().broadcast_shapes(shape, other)
+        try:
+            return tuple(torch.broadcast_shapes(shape, other))  # slower, but it leaves symbolic lengths free
+        except RuntimeError as error:
+            raise ValueError from error
+
+    def layout_of(self, array: torch.Tensor) -> Layout:
+        size = array.element_size()
+        return Layout(array.data_ptr(), tuple(array.shape), tuple(stride * size for stride in array.stride()), size)
+
+    def check_out(self, out: torch.Tensor, x: torch.Tensor) -> None:
+        self.accept(out, x)
+        if out.is_neg() or out.is_conj():
+            raise ValueError("out is a lazily negated or conjugated view, which cannot be written to")
+
+    def new_result(self, shape: tuple[Any, ...], dtype: str, inputs: Sequence[torch.Tensor]) -> torch.Tensor:
+        """In the memory format of the first input that has the result's shape."""
+        for tensor in inputs:
+            if tensor.ndim == len(shape) and tensor.shape == shape:
+                return torch.empty_like(tensor, dtype=getattr(torch, dtype))
+        return self.empty(shape, dtype, inputs[0])
+
+    @never_compiled
+    def run(self, task: Task, inputs: Sequence[torch.Tensor], out: torch.Tensor | None) -> torch.Tensor:
+        if out is None:
+            out = self.new_result(task.shape, task.kernel.dtype, inputs)
+        else:
+            self.mark_written(out)
+        if out.is_cuda:
+            cuda.run(self, task, inputs, out)
+        elif out.numel():
+            with sharing_cores():
+                cpu.run(task, [_as_numpy(tensor) for tensor in inputs], _as_numpy(out))
+        return out
+
+    address_of = staticmethod(torch.Tensor.data_ptr)
+
+    def layouts_of(self, operands: Sequence[Any]) -> tuple[Any, ...] | None:
+        return tuple(
+            [
+                (x.dtype, x.shape, x.stride(), x.get_device()) if isinstance(x, torch.Tensor) else type(x)
+                for x in operands
+            ]
+        )
+
+    def place_of(self, array: torch.Tensor) -> Place:
+        if not array.is_cuda:
+            return HOST
+        number = array.get_device()
+        return Place("cuda", number, functools.partial(torch._C._cuda_getCurrentRawStream, number))
+
+    def allocator_like(self, model: torch.Tensor, dtype: str) -> Callable[[torch.Tensor], torch.Tensor]:
+        own = getattr(torch, dtype)
+        return torch.empty_like if own is model.dtype else functools.partial(torch.empty_like, dtype=own)
+
+    def allocator(self, shape: tuple[int, ...], dtype: str, model: torch.Tensor) -> Callable[[], torch.Tensor]:
+        # PyTorch takes longer to parse a tuple or a keyword than to allocate.
+        if not shape:
+            return functools.partial(torch.empty_like, self.empty((), dtype, model))
+        return functools.partial(self.empty((0,), dtype, model).new_empty, *shape)
+
+    def empty(self, shape: tuple[int, ...], dtype: str, beside: torch.Tensor) -> torch.Tensor:
+        return beside.new_empty(shape, dtype=getattr(torch, dtype))
+
+    def mark_written(self, out: torch.Tensor) -> None:
+        torch.autograd.graph.increment_version(out)  # a backward pass that saved it must find out that it changed
+
+    def permuted(self, result: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
+        return result.permute(axes).detach()  # autograd restricts what may be done to a view, and this is none
+
+    def transposed(self, array: torch.Tensor, shape: tuple[int, ...], axes: Sequence[int]) -> torch.Tensor:
+        return array.expand(shape).permute(axes)
+
+    def copy(self, source: torch.Tensor, destination: torch.Tensor) -> None:
+        destination.copy_(source)
+
+
+MEMORY = TensorMemory()
+
+
+def sharing_cores() -> contextlib.AbstractContextManager[None]:
+    """PyTorch has one thread in a DataLoader worker and under torchrun, where other processes have the other cores."""
+    return as_task() if torch.get_num_threads() == 1 else contextlib.nullcontext()
+
+
+def compute(op: str, mode: str, operands: Sequence[torch.Tensor], k: int | None) -> torch.Tensor:
+    result = call_as_planned(MEMORY, op, mode, operands, None, k)
+    return MEMORY.run(*prepare(MEMORY, operands[0], op, mode, operands, k), None) if result is None else result

@@ -1,0 +1,1 @@
+"""The Bessel family, with all of its mathematics."""

@@ -1,0 +1,1 @@
+"""I and K of any order, at a real argument."""

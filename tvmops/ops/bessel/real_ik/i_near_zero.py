@@ -1,0 +1,86 @@
+"""I_-v close to the zero that it has for v in (1, 2), (3, 4) and so on, where Debye's expansion serves.
+
+There I_-v = I_v (1 + share), and the share of K is nearly -1. So that sum is found anew, in two floats.
+"""
+
+import math
+from fractions import Fraction
+
+from ....scalar.elementary import binade, ln2
+from ....scalar.fits import pi
+from ....scalar.polynomial import horner
+from ....scalar.two_floats import Long, long_product, long_sum
+from ....scalar.value import Value, fma, lazily, repeat, select
+from ....scalar.whole_numbers import nearest_whole
+from .debye_logarithm import logarithm_series
+from .debye_point import Point
+from .parts import DOUBLE
+
+SERIES_UNTIL = 1024.0  # the terms fall by about 2^(v / 2) on their way, and must not underflow
+CLOSE_WITHIN = 3.0  # the factor between the two terms
+_TERMS_PER_ORDER, _FURTHER_TERMS = 1.5, 50.0
+
+
+def _product_series(v: Value, x: Value, lanes: Value) -> Value:
+    """I_v I_-v over sin(pi v) / (pi v) (DLMF 10.31.3). Unlike the series of I_-v, it cancels only at the zero."""
+    square, zero, one = long_product(x, x), x.like(0.0), x.like(1.0)
+
+    def step(k: Value, high: Value, low: Value) -> tuple[Value, Value, Value]:
+        quotient = square * (k - 0.5) / (long_sum(k, v) * long_sum(k, -v) * k)
+        total = (Long(high, low) * quotient + one).normalised
+        return k - 1.0, total.high, total.low
+
+    terms = select(lanes, nearest_whole(fma(v, _TERMS_PER_ORDER, _FURTHER_TERMS)), 0.0)
+    most = math.ceil(_FURTHER_TERMS + _TERMS_PER_ORDER * SERIES_UNTIL)
+    return repeat("product", most, [terms, one, zero], lambda k, *_: k > 0.0, step)[1]
+
+
+def _logarithm(x: Long) -> Long:
+    k, _, shift = binade(x.high)
+    power = (shift + x.high.format.encode(1.0)).view(k.dtype)
+    s, zero = (x + -power).normalised / (x + power).normalised, k.like(0.0)
+
+    def step(odd: Value, high: Value, low: Value) -> tuple[Value, Value, Value]:
+        total = Long(high, low) * (s * s) + Long(k.like(2.0), zero) / Long(odd, zero)
+        return odd - 2.0, total.high, total.low
+
+    _, high, low = repeat("atanh", 21, [k.like(41.0), zero, zero], lambda odd, *_: odd > 0.0, step)
+    return Long.of(ln2(), k) * k + Long(high, low) * s
+
+
+def _sine(angle: Long) -> Long:
+    """Up to pi / 2."""
+    zero, one = angle.high.like(0.0), angle.high.like(1.0)
+
+    def step(n: Value, high: Value, low: Value) -> tuple[Value, Value, Value]:
+        total = Long(high, low) * (angle * angle / Long(-n * (n + 1.0), zero)) + one
+        return n - 2.0, total.high, total.low
+
+    _, high, low = repeat("sine", 17, [one.like(34.0), one, zero], lambda n, *_: n > 0.0, step)
+    return Long(high, low) * angle
+
+
+def _log_of_share(v: Value, x: Value) -> Value:
+    """log(2 |sin(pi v)|) - 2 eta, less twice the odd terms of the expansion."""
+    zero, w = x.like(0.0), Point(v, x, DOUBLE).long_w
+    u = Long(x.like(1.0), zero) / w
+    u_square, p_square, series = u * u, u * u * v * v, logarithm_series(7)
+    odd = Long(zero, zero)
+    for k in (7, 5, 3, 1):
+        coefficients = [series[2 * j, 0, k] for j in range(k + 1)]
+        term = Long(horner(p_square.high, coefficients[4 * (k < 5) :] or [0]), zero)
+        for coefficient in reversed(coefficients[: 4 * (k < 5)]):  # only the first two terms need two floats
+            term = term * p_square + Long.of(coefficient, x)
+        odd = odd * u_square + term
+    eta = _logarithm((w + v) / Long(x, zero)) * -v + w + odd * u
+    sine = _sine(Long.of(pi(), x) * abs(v - nearest_whole(v))) * x.like(2.0)
+    return (_logarithm(sine.normalised) + eta * x.like(-2.0)).rounded
+
+
+def one_plus(share: Value, v: Value, x: Value, product: Value, lanes: Value) -> Value:
+    """1 + share, with a relative error, in the given lanes. `product` is I_v K_v."""
+    close, is_low = lanes & (share > -CLOSE_WITHIN) & (share < -1 / CLOSE_WITHIN), v <= SERIES_UNTIL
+    by_series = share * _product_series(v, x, close & is_low) / ((v + v) * product)
+    log = _log_of_share(v, x)
+    by_expansion = -log * horner(log, [Fraction(1, math.factorial(n)) for n in range(1, 20)])
+    return lazily(close, lazily(close & ~is_low, by_expansion, by_series), share + 1.0)

@@ -1,0 +1,155 @@
+"""I where hypot(v, x) is small: by its power series, and the ratio by its continued fraction."""
+
+import functools
+import math
+
+from ....scalar.elementary import ln2
+from ....scalar.formats import Grade
+from ....scalar.forward import derivatives
+from ....scalar.two_floats import Long, long_select
+from ....scalar.value import Value, fma, lazily, repeat, select
+from ....scalar.whole_numbers import nearest_integer, nearest_whole
+from .i_series import PER_TURN, differentiated_series, long_series, power_series, ratio_series, series_value
+from .parts import (
+    DOUBLE,
+    RADIUS,
+    Wanted,
+    at_least,
+    log_of_half,
+    long_log,
+    normal_log,
+    power_slope,
+    times_exp,
+    times_exponential,
+)
+
+_FAINT, _BOOST_BITS = 2.0**-900, 128
+
+
+def _fraction(v: Value, x: Value, turns: Value, by_x: int, grade: Grade) -> Value:
+    """I_(v+1) / I_v or one of two derivatives by x. y_k = I_(v+k) / x^k recurs downward with positive terms only."""
+    square = x * x
+
+    def step(k: Value, y: Value, above: Value) -> tuple[Value, Value, Value]:
+        for i in range(PER_TURN):
+            y, above = fma(v + (k - i), y + y, square * above), y
+        return k - PER_TURN, y, above
+
+    start = [fma(turns, PER_TURN, 1.0), x.like(1.0), x.like(0.0)]
+    _, y1, y2 = repeat("fraction", round(0.3 * RADIUS[grade] + 4), start, lambda k, *_: k > 1.0, step)
+    over_x = y1 / fma(v + 1.0, y1 + y1, square * y2)
+    ratio, odd = x * over_x, fma(v, 2.0, 1.0)
+    slope = fma(-odd, over_x, fma(-ratio, ratio, 1.0))
+    return [ratio, slope, ratio * fma(odd, over_x - y2 / y1, slope * -2.0)][by_x]
+
+
+def _ratio_by_series(v: Value, x: Value, by_v: int, by_x: int, lanes: Value) -> Value:
+    """For v <= -1, where the continued fraction is unstable."""
+    whole = nearest_integer(v)
+    if by_v + by_x == 0:
+        this, following = (long_series(v + k, whole + k, x, lanes, DOUBLE) for k in (0.0, 1.0))
+        return x * (following / this * 0.5)
+
+    def function(v: Value, x: Value) -> list[Value]:
+        following, this = ratio_series(v, whole, x, lanes)
+        over_x, ratio = following / this, x * following / this
+        return [fma(-fma(v, 2.0, 1.0), over_x, fma(-ratio, ratio, 1.0)) if by_x else ratio]
+
+    if by_v:
+        return derivatives(lambda v: function(v, x), v, by_v)[-1][0]
+    return derivatives(lambda x: function(v, x), x, by_x - 1)[-1][0]
+
+
+def _ratio(v: Value, x: Value, by_v: int, by_x: int, grade: Grade) -> Value:
+    # Enough turns to forget the start: a float64 needs 30 steps at x = 20, and 8 at x = 1.
+    turns = nearest_whole(fma(x, 0.3, select(v < 0.0, 3.5, x.like(2.5))))
+    if by_x > 2:
+        result = derivatives(lambda x: [_fraction(v, x, turns, 2, grade)], x, by_x - 2)[-1][0]
+    else:
+        result = derivatives(lambda v: [_fraction(v, x, turns, by_x, grade)], v, by_v)[-1][0]
+    return lazily(v <= -1.0, _ratio_by_series(v, x, by_v, by_x, v <= -1.0), result)
+
+
+def _logarithm(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
+    by_v, by_x, whole = wanted.by_v, wanted.by_x, nearest_integer(v)
+
+    def function(v: Value) -> list[Value]:
+        return [fma(v, log_of_half(x, grade), normal_log(grade)(*power_series(v, whole, x, grade, False)))]
+
+    if by_x:
+        of_power = power_slope(v, x, by_v, by_x - 1)
+        result = (of_power if by_v else select(v.equals(0.0), 0.0, of_power)) + _ratio(v, x, by_v, by_x - 1, grade)
+    else:
+        result = derivatives(function, v, by_v)[-1][0]
+    if by_v + by_x:
+        return lazily(v < -1.0, select(power_series(v, whole, x, DOUBLE, False)[0] < 0.0, math.nan, result), result)
+    # Near a negative integer the series is small, and its logarithm cancels that of the power.
+    series = series_value(v, whole, x, DOUBLE)
+    of_negative = select(series > 0.0, (long_log(x, 1) * v + long_log(series)).rounded, -math.inf)
+    return lazily(v < 0.0, select(series < 0.0, math.nan, of_negative), result)
+
+
+def _high_derivative(
+    wanted: Wanted, v: Value, whole: Value, x: Value, boost: Value, grade: Grade
+) -> tuple[Value, Value]:
+    """A third or higher derivative by x, as a multiple of the lowest power of x / 2 that is present, and that power."""
+    ranks = range(wanted.by_x + 1) if wanted.form == "scaled" else [wanted.by_x]
+    found = [differentiated_series(v, whole, x, rank, boost, grade) for rank in ranks]
+    most = functools.reduce(at_least, [drop for _, drop in found])
+    terms = [
+        math.prod((select(most - drop > i, x * 0.5, 1.0) for i in range(len(found) - 1)), start=each)
+        for each, drop in found
+    ]
+    return times_exponential(terms, x.like(-1.0)), v - most
+
+
+def _from_lowest_power(coefficients: list[Value], v: Value, x: Value) -> tuple[Value, Value]:
+    """Their sum as a multiple of the lowest power that is present, and that power, which may overflow by itself."""
+    amplitude, total, power = coefficients[0], coefficients[0], v
+    for drop, coefficient in enumerate(coefficients[1:], 1):
+        total, absent = fma(total, x * 0.5, coefficient), coefficient.equals(0.0)
+        amplitude, power = select(absent, amplitude, total), select(absent, power, v - drop)
+    return amplitude, power
+
+
+def _exponential(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
+    scaled, by_v, by_x = wanted.form == "scaled", wanted.by_v, wanted.by_x
+    whole = nearest_whole(abs(v))
+    if not by_v:
+        v = select(whole.equals(-v), whole, v)  # the series of a negative integer begins with zeros
+    whole, log = select(v < 0.0, -whole, whole), log_of_half(x, grade)
+    # A derivative by x has the order as a factor, and the product must not be subnormal.
+    faint = (abs(v) < _FAINT) & ~v.equals(0.0)
+    boost = select(faint, 2.0**_BOOST_BITS, x.like(1.0))
+
+    def coefficients(v: Value) -> list[Value]:
+        """Of (x / 2)^v, (x / 2)^(v - 1) and so on, in the derivative by x."""
+        if not by_x:
+            return power_series(v, whole, x, grade, False) if by_v else [series_value(v, whole, x, grade)]
+        a, b = (each * boost for each in power_series(v, whole, x, grade, True))
+        if by_x == 1:
+            return [fma(x, b, -a) if scaled else x * b, v * a * 0.5]
+        lowest = v * (v - 1.0) * a * 0.25
+        return [fma(fma(-x, b, a), 2.0, -b), -v * a, lowest] if scaled else [a - b, x.like(0.0), lowest]
+
+    if by_x > 2:
+        amplitude, power = _high_derivative(wanted, v, whole, x, boost, grade)
+    else:
+        # Leibniz's rule, with the powers of the logarithm that differentiating (x / 2)^v brings.
+        found, *higher = derivatives(coefficients, v, by_v) if by_v else [coefficients(v)]
+        for i, row in enumerate(higher, 1):
+            found = [fma(total, log, term * math.comb(by_v, i)) for total, term in zip(found, row, strict=True)]
+        amplitude, power = _from_lowest_power(found, v, x)
+    at_zero = select(power > 0.0, -math.inf, select(power < 0.0, math.inf, x.like(math.inf if by_v else 0.0)))
+    if wanted.needs_every_bit(grade):
+        long = long_log(x, 1) * power + -x if scaled else long_log(x, 1) * power
+        return times_exp(amplitude, long_select(x.equals(0.0), Long(at_zero, x), long), grade)
+    exponent = select(x.equals(0.0), at_zero, fma(power, log, -x) if scaled else power * log)
+    return times_exp(amplitude, select(faint, exponent - _BOOST_BITS * ln2(), exponent) if by_x else exponent, grade)
+
+
+def small_i(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
+    """For x >= 0, within the radius. The logarithm and the ratio take a negative integer only in a derivative by v."""
+    if wanted.form == "ratio":
+        return _ratio(v, x, wanted.by_v, wanted.by_x, grade)
+    return (_exponential if wanted.is_exponential else _logarithm)(wanted, v, x, grade)

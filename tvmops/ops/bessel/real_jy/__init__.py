@@ -1,0 +1,1 @@
+"""J and Y of any order, at a real argument."""
