@@ -126,7 +126,7 @@ class Primitive:
     formula: Callable[..., Value]
     """Given the arguments, which share one type, and then the grade."""
     derivative: Rule | tuple[Rule, ...] = None
-    """Given the arguments. With several arguments, one rule for each."""
+    """Given the arguments. With several arguments, one rule for each, or for each of the last few."""
     half: str | None = None  # the type that the result is bound for, if shorter fits will do
 
     def __call__(self, *args: Value) -> Value:
@@ -138,6 +138,7 @@ class Primitive:
     def slope(self, *args: Value, position: int = -1) -> Value:
         """The partial derivative by the argument at `position`."""
         rules = self.derivative if isinstance(self.derivative, tuple) else (self.derivative,) * len(args)
+        rules = (None,) * (len(args) - len(rules)) + rules
         if (rule := rules[position]) is None:
             by = f" for its argument {position % len(args)}" * (len(args) > 1)
             raise NotImplementedError(f"{self.name} has no derivative rule{by}")
