@@ -34,7 +34,7 @@ def _expansion(primitive: Primitive, dtype: str, arity: int) -> Value:
 
 def expanded_call(node: Value) -> Value:
     """A primitive's formula, on placeholders."""
-    return _expansion(node.held, node.dtype, len(node.args))
+    return _expansion(node.payload, node.dtype, len(node.args))
 
 
 def _operations(expanded: Value) -> int:
@@ -62,7 +62,7 @@ class _Facts(NamedTuple):
     def of(cls, fusion: Value) -> "_Facts":
         varying, operations, expansions, stated = set[str](), 0, list[Value](), list[Value]()
         for node in in_order(result.args[0] for result in fusion.args):
-            is_array = node.op == "parameter" and not fusion.held[node.held].is_number
+            is_array = node.op == "parameter" and not fusion.payload[node.payload].is_number
             if is_array or any(arg.digest in varying for arg in node.args):
                 varying.add(node.digest)
                 operations += bool(node.args)
@@ -70,7 +70,7 @@ class _Facts(NamedTuple):
                     expansions.append(expanded_call(node))
                     stated += expansions[-1:] * is_piecewise(node)
         short = [each for each in expansions if not is_very_long(each)]
-        read = [width(kind) // 8 for kind, is_number in fusion.held if kind != "index" and not is_number]
+        read = [width(kind) // 8 for kind, is_number in fusion.payload if kind != "index" and not is_number]
         sizes = read + [width(result.dtype) // 8 for result in fusion.args]
         return cls(operations + sum(map(_operations, short)), len(short) < len(expansions), stated, sizes, len(read))
 
@@ -80,7 +80,7 @@ class _Facts(NamedTuple):
 
 
 def _cuda_choices(fusion: Value) -> dict[str, list[Any]]:
-    facts, sums = _Facts.of(fusion), any(result.held != "store" for result in fusion.args)
+    facts, sums = _Facts.of(fusion), any(result.payload != "store" for result in fusion.args)
     if facts.is_cheap:
         # A thread that sums has a long way to go, and needs many loads under way at once.
         crowded = facts.arrays_read + (min(facts.sizes) < 4)  # a narrow element takes a whole register

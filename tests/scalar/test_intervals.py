@@ -65,7 +65,7 @@ def test_each_case_gives_the_whole_formulas_bits_and_keeps_its_promise_of_range(
     ordinary, faults = lean(whole), []
     for left, formula in (ALWAYS, whole), ordinary:
         for case in cases(formula):
-            marked = [node for node in usual_nodes(case.formula, "div", "sqrt") if node.held == IN_RANGE]
+            marked = [node for node in usual_nodes(case.formula, "div", "sqrt") if node.payload == IN_RANGE]
             wrong = functools.reduce(operator.or_, map(out_of_range, marked), differ(case.formula, whole))
             faults.append(left & case.condition & wrong)
             left &= ~case.condition
@@ -77,7 +77,7 @@ def test_each_case_gives_the_whole_formulas_bits_and_keeps_its_promise_of_range(
 def test_ordinary_input_needs_no_range_check(op):
     for rank, dtype in itertools.product(range(3), ("float32", "float64")):
         formula = lean(formula_of(op, rank, parameter(0, dtype))).formula
-        assert {node.held for node in usual_nodes(formula, "div", "sqrt")} == {IN_RANGE}
+        assert {node.payload for node in usual_nodes(formula, "div", "sqrt")} == {IN_RANGE}
         assert len(cases(formula)) == (3 if op[0] in "jy" else 2)
         assert not any(usual_nodes(case.formula, "select", "alternatives") for case in cases(formula))
 
@@ -108,7 +108,7 @@ def test_nan_belongs_to_the_last_interval():
 def test_an_interval_is_followed_through_a_clamp():
     clamped = at_most(abs(X), 9.0)
     near, far = cases(with_intervals(square_root(clamped + 1.0), [clamped <= 4.0]))
-    assert near.formula.held == IN_RANGE
+    assert near.formula.payload == IN_RANGE
     assert (len(usual_nodes(near.formula, "select")), len(usual_nodes(far.formula, "select"))) == (0, 1)
 
 
@@ -123,7 +123,7 @@ def test_several_calls_are_split_together_within_bounds():
     assert len(cases(formula_of("i0e") + formula_of("k0", x=abs(X)))) == 3  # no x is both below 1 and above 4
     many = functools.reduce(operator.add, (formula_of("j0", x=X * scale) for scale in range(2, 12)))
     assert len(cases(many)) <= 3
-    assert {node.held for node in usual_nodes(lean(many).formula, "div", "sqrt")} == {IN_RANGE}
+    assert {node.payload for node in usual_nodes(lean(many).formula, "div", "sqrt")} == {IN_RANGE}
 
 
 def test_a_formula_with_no_intervals_is_its_own_case():

@@ -158,7 +158,7 @@ def _described(stage: Stage, traced: Traced, names: Sequence[str]) -> dict[str, 
     def name_of(leaf: Value) -> str:
         if leaf.op not in OPERANDS:
             return f"({leaf.op})"
-        return names[source] if (source := traced.sources[leaf.held]) < len(names) else "(constant)"
+        return names[source] if (source := traced.sources[leaf.payload]) < len(names) else "(constant)"
 
     return {"symbol": symbol_of(stage.fusion), "reads": [name_of(innermost(read)) for read in stage.reads]}
 

@@ -23,7 +23,7 @@ class _Masks(Call):
 
     def _view(self, term: Value) -> View:
         if term.op == "extent":
-            mask = self.operands[term.args[0].held]
+            mask = self.operands[term.args[0].payload]
             return View(mask, list(range(-mask.ndim, 0)))
         parts = [self._known[arg.digest] for arg in term.args]
         if term.op == "level" or not parts:
@@ -31,7 +31,7 @@ class _Masks(Call):
         if term.op == "joint":
             return self.apply(lambda *masks: np.asarray(functools.reduce(np.logical_or, masks)), parts)
         if term.op == "renamed":
-            return self.moved(parts[0], nodes.relabel(term, term.args[0], term.held))
+            return self.moved(parts[0], nodes.relabel(term, term.args[0], term.payload))
         return View(np.asarray(self.unmasked(term.args[0], term) == 0), shapes.logical_order(self.shape(term)))
 
     def of(self, term: Value) -> np.ndarray:
@@ -59,7 +59,7 @@ def _leaving_out(graph: Graph) -> tuple[Graph, list[tuple[Value, ...]]]:
 
     def operand(dtype: str, *terms: Value) -> Value:
         if (key := tuple(term.digest for term in terms)) not in made:
-            value = Value("parameter", dtype, held=len(operands))
+            value = Value("parameter", dtype, payload=len(operands))
             shape = shapes.extent(value)
             for level in sorted(nodes.levels_of(terms[-1])):
                 rule = ("enter", level, 0)
@@ -76,7 +76,7 @@ def _leaving_out(graph: Graph) -> tuple[Graph, list[tuple[Value, ...]]]:
             return node
         x, source, target = node.args
         total = nodes.sum_down(select(operand("bool", source), x.like(0.0), x), source, target)
-        return total / operand("int64", source, target).astype(x.dtype) if node.held == "mean" else total
+        return total / operand("int64", source, target).astype(x.dtype) if node.payload == "mean" else total
 
     results = rewrite_all(graph.results, skipping)
     return Graph(operands, results) if sources else graph, sources

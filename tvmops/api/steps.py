@@ -95,12 +95,12 @@ class Step(NamedTuple):
                     Value("index", "int64", (domain,), (first + sum(map(operator.mul, start, strides)), strides))
                 )
             else:
-                reads.append(Value("parameter", read.dtype, held=len(operands)))
+                reads.append(Value("parameter", read.dtype, payload=len(operands)))
                 operands.append(Operand(read.dtype))
         writes = list(self.stage.writes)
         for place, summed in zip(self.wanted, self.summed, strict=True):
             own = shapes.fixed([1 if axis in summed else length for axis, length in enumerate(shape)])
-            writes[place] = Value("buffer", writes[place].dtype, (own,), writes[place].held)
+            writes[place] = Value("buffer", writes[place].dtype, (own,), writes[place].payload)
         results = tuple(writes[place] for place in self.wanted)
         program = Program((Stage(self.stage.fusion, domain, tuple(reads), tuple(writes)),), results)
         return Graph(operands, [nodes.spread(buffer, buffer.args[0]) for buffer in results], program)
@@ -117,8 +117,8 @@ class _Stepper(Call):
         if read.op == "relabel":
             return self.moved(self.view(read.args[0]), read)
         if read.op == "buffer":
-            return self.buffers[read.held]
-        array = self.operands[read.held]
+            return self.buffers[read.payload]
+        array = self.operands[read.payload]
         return View(array, [*self._batch, *range(len(self._batch) - getattr(array, "ndim", 0), 0)])
 
     def _strides(self, read: Value) -> dict[int, int]:
@@ -143,20 +143,20 @@ def run_in_steps(
     for number, buffers in graph.program.wanted():
         stage = graph.program.stages[number]
         domain, targets = call.shape(stage.domain), [call.shape(buffer.args[0]) for buffer in buffers]
-        axes, names = shapes.logical_order(domain), [buffer.held for buffer in stage.writes]
+        axes, names = shapes.logical_order(domain), [buffer.payload for buffer in stage.writes]
         step = Step(
             graph,
             number,
             tuple(domain[axis] for axis in axes),
             tuple(call.index(read, axes) for read in stage.reads),
-            tuple(names.index(buffer.held) for buffer in buffers),
+            tuple(names.index(buffer.payload) for buffer in buffers),
             tuple(tuple(i for i, axis in enumerate(axes) if own.get(axis, 1) != domain[axis]) for own in targets),
         )
         inputs = [call.aligned(call.view(read), axes) for read in stage.reads if innermost(read).op not in VIRTUAL]
         for buffer, target, array in zip(buffers, targets, run(step, inputs), strict=True):
             kept = [axis for axis in axes if axis in target]
             array = array if kept == axes else array[tuple(slice(None) if axis in target else 0 for axis in axes)]
-            call.buffers[buffer.held] = View(array, kept)
+            call.buffers[buffer.payload] = View(array, kept)
     targets = [call.shape(result.args[1]) for result in graph.results]
     return [
         call.aligned(call.view(result), shapes.logical_order(target), target)

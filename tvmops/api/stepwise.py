@@ -39,9 +39,9 @@ def _where(condition: Any, x: Any, y: Any) -> Any:
 
 
 def _elementwise(node: Value) -> Callable[..., Any] | None:
-    if node.op != "primitive" or node.held.name in _ARITHMETIC:
-        return _ARITHMETIC.get(node.held.name if node.op == "primitive" else node.op)
-    op, orders = nodes.parse_derivative(node.held.name)
+    if node.op != "primitive" or node.payload.name in _ARITHMETIC:
+        return _ARITHMETIC.get(node.payload.name if node.op == "primitive" else node.op)
+    op, orders = nodes.parse_derivative(node.payload.name)
     if op == "tie":
         slope = 0.5 if sum(orders) == 1 else 0.0
         return lambda a, b: _where(a == b, *((slope, slope) if any(orders) else (a, b)))
@@ -80,16 +80,16 @@ class _Run(Call):
 
     def _triangle(self, mask: Value, kept: View) -> View:
         if (k := self.views[mask.args[0].digest]).axes:
-            raise TypeError(f"without a fused kernel, {mask.held} takes one k for all its matrices")
+            raise TypeError(f"without a fused kernel, {mask.payload} takes one k for all its matrices")
         return self.triangle(kept, mask, int(k.array))
 
     def view(self, node: Value, given: Sequence[View]) -> View:
         match node.op:
             case "parameter" | "number":
-                array = self.array(self.operands[node.held], node.dtype)
+                array = self.array(self.operands[node.payload], node.dtype)
                 return View(array, list(range(-len(array.shape), 0)))
             case "constant" | "count":
-                number = node.held if node.op == "constant" else shapes.terms(*map(self.shape, node.args))
+                number = node.payload if node.op == "constant" else shapes.terms(*map(self.shape, node.args))
                 return View(self.array(number, node.dtype), [])
             case "cast":
                 return View(self.array(given[0].array, node.dtype), given[0].axes)

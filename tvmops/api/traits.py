@@ -29,8 +29,8 @@ class Traits(NamedTuple):
 
 def traits_of(graph: Graph, steps: Sequence["Step"] | None = None) -> Traits:
     ordered = in_order(graph.results)
-    rules = {node.held[0] for node in ordered if node.op == "renamed"}
-    picks_axes = any(node.op == "keeps" or (node.op == "collapsed" and node.held is not None) for node in ordered)
+    rules = {node.payload[0] for node in ordered if node.op == "renamed"}
+    picks_axes = any(node.op == "keeps" or (node.op == "collapsed" and node.payload is not None) for node in ordered)
     traits = Traits(
         has_axes=picks_axes or bool(rules - {"enter", "leave"}),
         is_mapped="enter" in rules,

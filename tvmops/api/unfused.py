@@ -29,7 +29,7 @@ def _input(node: Value, dtype: str, converts: bool = True) -> _Step | None:
         return None
 
     def step(call: Call) -> View:
-        value = node.held if node.op == "constant" else call.operands[node.held]
+        value = node.payload if node.op == "constant" else call.operands[node.payload]
         array = call.array(value, dtype) if converts else value
         return View(array, list(range(-len(getattr(array, "shape", ())), 0)))
 
@@ -42,7 +42,7 @@ def _applying(kernel: Callable[..., Any], steps: Sequence[_Step | None]) -> _Ste
 
 
 def _derivative(node: Value, dtype: str, head: _Step | None = None) -> _Step | None:
-    op, orders = nodes.parse_derivative(node.held.name)
+    op, orders = nodes.parse_derivative(node.payload.name)
     op = op.removesuffix(nodes.SINGLE)
     if op not in OPERATORS or (mode := mode_of(op, orders)) is None:
         return None
@@ -66,12 +66,12 @@ def _triangle(node: Value, dtype: str) -> _Step | None:
 
 
 def _computed(node: Value, dtype: str) -> _Step | None:
-    if node.op == "relabel" or (node.op == "sum" and node.held == "sum"):
+    if node.op == "relabel" or (node.op == "sum" and node.payload == "sum"):
         inner = _computed(node.args[0], dtype)
         work = Call.summed if node.op == "sum" else Call.moved
         return inner and (lambda call: work(call, inner(call), node))
     if node.op == "cast" and any(
-        x.op == "primitive" and nodes.SINGLE in x.held.name for x in (*node.args, *node.args[0].args)
+        x.op == "primitive" and nodes.SINGLE in x.payload.name for x in (*node.args, *node.args[0].args)
     ):
         node = node.args[0]
     if node.op == "primitive":

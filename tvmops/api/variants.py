@@ -21,7 +21,7 @@ def groups_of(traced: Traced, kinds: Sequence[str]) -> list[list[int]]:
     groups = {frozenset([place]) for place in floats if is_mapped or kinds[place] in HALVES}
     under: dict[str, frozenset[int]] = {}
     for node in ordered:
-        own = [traced.sources[node.held]] if node.op == "parameter" else []
+        own = [traced.sources[node.payload]] if node.op == "parameter" else []
         under[node.digest] = frozenset(own).union(*(under[arg.digest] for arg in nodes.data_of(node)))
         # An order is never rounded.
         parts = [node, node.args[0]] if node.op == "primitive" and declaration_of(node) else [node]

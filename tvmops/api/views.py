@@ -47,7 +47,7 @@ class Call:
 
     def moves(self, node: Value) -> dict[int, int]:
         """Where a relabel takes each axis that it keeps."""
-        (rule, undo), before = node.held, self.shape(node.args[1])
+        (rule, undo), before = node.payload, self.shape(node.args[1])
         return shapes.moves(rule, undo, before)
 
     def moved(self, view: View, node: Value) -> View:
@@ -63,9 +63,9 @@ class Call:
 
     def triangle(self, view: View, mask: Value, k: Any) -> View:
         """What a keeps node keeps of it."""
-        shape = shapes.broadcast([shapes.matrices(self.shape(mask.args[1]), mask.held), view.shape])
+        shape = shapes.broadcast([shapes.matrices(self.shape(mask.args[1]), mask.payload), view.shape])
         axes = shapes.logical_order(shape)
-        return View(function(mask.held, "value")(self.aligned(view, axes, shape), k), axes)
+        return View(function(mask.payload, "value")(self.aligned(view, axes, shape), k), axes)
 
     def summed(self, view: View, node: Value) -> View:
         from . import eager
@@ -74,7 +74,7 @@ class Call:
         axes = shapes.logical_order(source)
         summed = tuple(i for i, axis in enumerate(axes) if target.get(axis, 1) == 1 and source[axis] != 1)
         array = self.aligned(view, axes, source)
-        array = getattr(eager, node.held)(array, summed, keepdims=True) if summed else array
+        array = getattr(eager, node.payload)(array, summed, keepdims=True) if summed else array
         kept = tuple(slice(None) if axis in target else 0 for axis in axes)
         return View(array[(*kept, ...)], [axis for axis in axes if axis in target])
 

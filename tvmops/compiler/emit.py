@@ -114,19 +114,19 @@ class Backend:
 
     def constant(self, node: Value, lanes: int) -> Expr:
         if node.dtype not in FORMATS or (not self.on_gpu and node.dtype not in HALVES):
-            return splat(tirx.const(node.held, node.dtype), lanes)
+            return splat(tirx.const(node.payload, node.dtype), lanes)
         # The CUDA printer keeps only 15 decimals of a float64, so constants go as bits.
-        bits = node.format.encode(node.held)
+        bits = node.format.encode(node.payload)
         if node.dtype == "float64" and bits % 2**32 and self._tabulates:  # as a literal it costs two instructions
-            place = self.coefficients.setdefault(node.held, len(self.coefficients))
+            place = self.coefficients.setdefault(node.payload, len(self.coefficients))
             return tirx.call_pure_extern(node.dtype, COEFFICIENT, place)
-        if node.dtype == "float32" and math.isfinite(node.held):
-            return tirx.const(node.held, node.dtype)
+        if node.dtype == "float32" and math.isfinite(node.payload):
+            return tirx.const(node.payload, node.dtype)
         return splat(_view(storage_dtype(node.dtype), tirx.const(bits, f"uint{width(node.dtype)}")), lanes)
 
     def operation(self, node: Value, args: list[Expr], lanes: int) -> Expr:
         dtype, is_float = vector_type(node.dtype, lanes), node.dtype in FORMATS
-        if self.on_gpu and node.held == IN_RANGE:
+        if self.on_gpu and node.payload == IN_RANGE:
             return tirx.call_pure_extern(dtype, f"{node.op}_in_range", *args)
         if node.op in _LIBRARY_NAMES:
             name = _LIBRARY_NAMES[node.op]
@@ -157,7 +157,7 @@ class Backend:
     def _estimate(self, node: Value, x: Expr, lanes: int) -> Expr:
         """Of 1 / x or 1 / sqrt(x), to 14 bits, which AVX-512 gives for one whole register at a time."""
         own = 512 // width(node.dtype)
-        name = f"x86.avx512.{'rsqrt' if node.held == 'sqrt' else 'rcp'}14.{'ps' if own == 16 else 'pd'}.512"
+        name = f"x86.avx512.{'rsqrt' if node.payload == 'sqrt' else 'rcp'}14.{'ps' if own == 16 else 'pd'}.512"
         parts = [tirx.Shuffle([x], list(range(first, first + own))) for first in range(0, lanes, own)]
         every_lane = tirx.const(2**own - 1, f"uint{own}")
         return tirx.Shuffle([llvm(dtype_of(x), name, x, x, every_lane) for x in parts], list(range(lanes)))
@@ -232,7 +232,7 @@ class Scope:
 
     def _node(self, node: Value, args: list[Expr]) -> Expr:
         if node.op == "parameter":
-            return self.bind(splat(self.leaves[node.held], self.lanes))
+            return self.bind(splat(self.leaves[node.payload], self.lanes))
         if node.op == "constant":
             return self.backend.constant(node, self.lanes)
         if node.op == "view" and node.args[0].op == "constant":
@@ -244,7 +244,7 @@ class Scope:
         if node.op == "loop":
             return self._loop(node, args)
         if node.op == "final":
-            return args[0][node.held]
+            return args[0][node.payload]
         if node.op not in _BRANCHES:
             return self.bind(self.backend.operation(node, args, self.lanes))
         condition, usual = args
@@ -263,11 +263,11 @@ class Scope:
         return scope
 
     def _loop(self, node: Value, args: list[Expr]) -> list[Expr]:
-        (name, limit), count = node.held, len(node.args) // 2
+        (name, limit), count = node.payload, len(node.args) // 2
         state, turns = [self.bind(value) for value in args[:count]], self.bind(tirx.const(limit, "int32"))
         test = self.inner()
         for i, slot in enumerate(state):
-            test.known[Value("carried", node.args[i].dtype, held=(name, i)).digest] = test.bind(slot)
+            test.known[Value("carried", node.args[i].dtype, payload=(name, i)).digest] = test.bind(slot)
         going, body = test.emit(node.args[count]), test.inner()
         moved = [body.emit(value) for value in node.args[count + 1 :]]
         stores = [store(slot, tirx.Select(going, value, slot)) for slot, value in zip(state, moved, strict=True)]
@@ -280,8 +280,10 @@ def _loop_inputs(loop: Value) -> list[Value]:
     """The initial state, and what each turn would compute alike."""
     count, unbound = len(loop.args) // 2, dict[str, frozenset[str]]()
     for node in in_order(loop.args[count:]):
-        names = frozenset([node.held[0]] if node.op == "carried" else ()).union(*(unbound[x.digest] for x in node.args))
-        unbound[node.digest] = names - {node.held[0]} if node.op == "loop" else names
+        names = frozenset([node.payload[0]] if node.op == "carried" else ()).union(
+            *(unbound[x.digest] for x in node.args)
+        )
+        unbound[node.digest] = names - {node.payload[0]} if node.op == "loop" else names
     inside = in_order(loop.args[count:], lambda node: node.args if unbound[node.digest] else ())
     return [*loop.args[:count], *(node for node in inside if not unbound[node.digest])]
 

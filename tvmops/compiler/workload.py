@@ -25,7 +25,7 @@ def rounded_to(value: Value, dtype: str) -> Value:
             return None if chosen is None or otherwise is None else select(part.args[0], chosen, otherwise)
         if part.op == "cast" and part.args[0].dtype == dtype:
             return part.args[0]
-        return constant(part.held, dtype) if part.op == "constant" else None
+        return constant(part.payload, dtype) if part.op == "constant" else None
 
     exact = narrow(value)
     return value.astype(dtype) if exact is None else exact

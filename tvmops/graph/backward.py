@@ -43,14 +43,16 @@ def _total(terms: Iterable[Term], shape: Value) -> Adjoint:
 
 def _through_sum(node: Value, adjoint: Adjoint) -> Term:
     _, source, target = node.args
-    if node.held == "mean":
+    if node.payload == "mean":
         adjoint = adjoint._replace(value=adjoint.value / nodes.count(source, target).astype(node.dtype))
     return Term(adjoint, source)
 
 
 def _through_relabel(node: Value, adjoint: Adjoint) -> Term:
     def back(part: Value) -> Value:
-        return part if part.op == "constant" else nodes.relabel(part, node.args[1], node.held[0], not node.held[1])
+        return (
+            part if part.op == "constant" else nodes.relabel(part, node.args[1], node.payload[0], not node.payload[1])
+        )
 
     live = None if adjoint.live is None else back(adjoint.live)
     return Term(Adjoint(back(adjoint.value), live), nodes.relabelled_shapes(node)[0])

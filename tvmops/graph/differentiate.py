@@ -54,7 +54,7 @@ def leave_gradient(
     ]
     values = rewrite_all(
         [*(y.computed for y in results), *gradients(seeds, [x.value for x in marked])],
-        lambda node: node.args[0] if node.op == "mark" and node.held[0] == level else node,
+        lambda node: node.args[0] if node.op == "mark" and node.payload[0] == level else node,
     )
     both = [x.with_value(value) for x, value in zip([*results, *marked], values, strict=True)]
     return both[: len(results)], both[len(results) :]

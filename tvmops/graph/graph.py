@@ -80,7 +80,7 @@ class Graph:
         """The float operands, but for those that reach an argument with no derivative, such as an integer order."""
         fixed = [x for node in in_order(self.results) if node.op == "primitive" for x in nodes.without_rule(node)]
         reached = in_order(fixed, lambda node: [x for x in node.args if x.dtype in FLOATS])
-        barred = {node.held for node in reached if node.op in nodes.OPERANDS}
+        barred = {node.payload for node in reached if node.op in nodes.OPERANDS}
         return tuple(i for i, operand in enumerate(self.operands) if operand.dtype in FLOATS and i not in barred)
 
     def is_linear_in(self, operands: Sequence[int]) -> bool:
@@ -88,7 +88,7 @@ class Graph:
         varying: set[str] = set()
         for node in in_order(self.results, nodes.data_of):
             varies = [arg.digest in varying for arg in nodes.data_of(node)]
-            if any(varies) or (node.op in nodes.OPERANDS and node.held in operands):
+            if any(varies) or (node.op in nodes.OPERANDS and node.payload in operands):
                 is_scaled = (node.op == "mul" and not all(varies)) or (node.op == "div" and not varies[1])
                 if node.dtype not in FLOATS or not (is_scaled or node.op in _LINEAR):
                     return False
@@ -105,24 +105,24 @@ class Graph:
 
         def placed(node: Value) -> Value:
             if node.op in nodes.OPERANDS:
-                return Value("operand", node.dtype, held=node.held)
+                return Value("operand", node.dtype, payload=node.payload)
             if node.op == "extent":
-                return operands[node.args[0].held].term
+                return operands[node.args[0].payload].term
             if node.op == "cast" and node.args[0].op == "operand" and node.dtype == compute_dtype(node.args[0].dtype):
-                return operands[node.args[0].held].as_type(node.dtype)  # a half that was never rounded stays so
-            args = [operands[arg.held].as_type(arg.dtype) if arg.op == "operand" else arg for arg in node.args]
+                return operands[node.args[0].payload].as_type(node.dtype)  # a half that was never rounded stays so
+            args = [operands[arg.payload].as_type(arg.dtype) if arg.op == "operand" else arg for arg in node.args]
             if node.dtype != shapes.SHAPE:  # its sums may be those of a gradient
                 args = [trace.for_each_mapped(arg) if arg.dtype == shapes.SHAPE else arg for arg in args]
             match node.op:
                 case "joint":
                     return shapes.joint(*args)
                 case "level":
-                    return shapes.level(args[0], node.held + depth)
+                    return shapes.level(args[0], node.payload + depth)
                 case "renamed":
-                    return shapes.renamed(args[0], shifted(node.held))
+                    return shapes.renamed(args[0], shifted(node.payload))
                 case "relabel":
-                    return nodes.relabel(args[0], args[1], shifted(node.held[0]), node.held[1])
-            return Value(node.op, node.dtype, args, node.held)
+                    return nodes.relabel(args[0], args[1], shifted(node.payload[0]), node.payload[1])
+            return Value(node.op, node.dtype, args, node.payload)
 
         results = rewrite_all(self.results, placed)
         return [Tracer(nodes.unrounded(result.args[0]), result.args[1], result.dtype) for result in results]
@@ -258,11 +258,12 @@ def finish(trace: Trace, outputs: Sequence[Any]) -> tuple[Graph, list[int]]:
             f"a graph may have at most {MOST_NODES} nodes, gradients included, and this has {len(ordered)}; "
             "split the function into several"
         )
-    used = {node.held for node in ordered if node.op == "number"}
-    kept = [node for node in trace.operands if node.op == "parameter" or node.held in used or trace.keeps_numbers]
-    places = {node.held: place for place, node in enumerate(kept)}
+    used = {node.payload for node in ordered if node.op == "number"}
+    kept = [node for node in trace.operands if node.op == "parameter" or node.payload in used or trace.keeps_numbers]
+    places = {node.payload: place for place, node in enumerate(kept)}
     results = rewrite_all(
-        results, lambda node: Value(node.op, node.dtype, held=places[node.held]) if node.op in nodes.OPERANDS else node
+        results,
+        lambda node: Value(node.op, node.dtype, payload=places[node.payload]) if node.op in nodes.OPERANDS else node,
     )
     graph = Graph([Operand(node.dtype, node.op == "number") for node in kept], results)
-    return from_text(graph.text), [trace.sources[node.held] for node in kept]
+    return from_text(graph.text), [trace.sources[node.payload] for node in kept]

@@ -65,7 +65,7 @@ def without_rule(node: Value) -> list[Value]:
     found = []
     for position, argument in enumerate(node.args):
         try:
-            node.held.derivative[position](*node.args)
+            node.payload.derivative[position](*node.args)
         except NotImplementedError:
             found.append(argument)
     return found
@@ -89,7 +89,7 @@ def relabel(x: Value, before: Value, rule: Rule, undo: bool = False) -> Value:
 
 def relabelled_shapes(node: Value) -> tuple[Value, Value]:
     """The shape that a relabel takes, and the one that it gives."""
-    (rule, undo), before = node.held, node.args[1]
+    (rule, undo), before = node.payload, node.args[1]
     after = shapes.renamed(before, rule)
     return (after, before) if undo else (before, after)
 
@@ -126,9 +126,9 @@ def levels_of(term: Value) -> set[int]:
     found: dict[str, set[int]] = {}
     for node in in_order([term]):
         levels = set().union(*(found[arg.digest] for arg in node.args))
-        if node.op == "renamed" and node.held[0] in ("enter", "leave"):
-            levels ^= {node.held[1]}
-        found[node.digest] = {node.held} if node.op == "level" else levels
+        if node.op == "renamed" and node.payload[0] in ("enter", "leave"):
+            levels ^= {node.payload[1]}
+        found[node.digest] = {node.payload} if node.op == "level" else levels
     return found[term.digest]
 
 

@@ -34,7 +34,7 @@ def _operand_under(node: Value) -> Value:
 
 def declaration_of(primitive: Value) -> OfOrder | None:
     """If it is a function of an order."""
-    declared = OPERATORS.get(nodes.parse_derivative(primitive.held.name)[0].removesuffix(nodes.SINGLE))
+    declared = OPERATORS.get(nodes.parse_derivative(primitive.payload.name)[0].removesuffix(nodes.SINGLE))
     return declared if isinstance(declared, OfOrder) else None
 
 
@@ -44,13 +44,13 @@ def _checks(graph: Graph) -> dict[int, dict[str, Converter]]:
     for node in in_order(graph.results):
         if node.op == "primitive":
             if (declared := declaration_of(node)) and (order := _operand_under(node.args[0])).op in nodes.OPERANDS:
-                found[order.held][declared.name] = declared.check_order
+                found[order.payload][declared.name] = declared.check_order
         elif node.op != "keeps":  # a diagonal may lie anywhere
             for operand in node.args:
                 if operand.op == "number" and operand.dtype == "int64":
                     is_narrowed = node.op == "cast" and node.dtype in INTEGERS
                     for dtype in (node.dtype, "int64") if is_narrowed else ("int64",):
-                        found[operand.held][dtype] = functools.partial(as_number, dtype=dtype)
+                        found[operand.payload][dtype] = functools.partial(as_number, dtype=dtype)
     return found
 
 

@@ -15,7 +15,7 @@ def _of_order(op: str, orders: tuple[int, ...], v: Tracer, x: Tracer) -> Tracer:
     """With the types of an eager call, in which the order is never rounded."""
     dtype = common_type([v, x] if v.dtype_name in FLOATS else [x], floating=True)
     order = v.forms.get("float64", v.value)
-    if computing_dtype(op, dtype, order.held if order.op == "constant" else order.dtype) == compute_dtype(dtype):
+    if computing_dtype(op, dtype, order.payload if order.op == "constant" else order.dtype) == compute_dtype(dtype):
         return call_derivative(op, orders, [v, x], dtype)
     wide = nodes.derivative(op + nodes.SINGLE, orders)
     return combined(wide(v.as_type("float64"), x.as_type(dtype).astype("float64")).astype("float32"), dtype, [v, x])

@@ -105,33 +105,33 @@ class _Planner:
         return len(self._layouts) + len(self.buffers) - 1
 
     def _slot(self, leaf: Value) -> int:
-        return self._written[leaf.held][0] if leaf.op == "buffer" else leaf.held
+        return self._written[leaf.payload][0] if leaf.op == "buffer" else leaf.payload
 
     def _view(self, read: Value) -> tuple[Shape, Strides]:
         if read.op == "relabel":
-            (rule, undo), before = read.held, self._shape(read.args[1])
+            (rule, undo), before = read.payload, self._shape(read.args[1])
             after = self._shape(shapes.renamed(read.args[1], rule))
             shape, strides = self._view(read.args[0])
             _check_within(shape, after if undo else before)
             moves = shapes.moves(rule, undo, before)
             return before if undo else after, {moves[axis]: stride for axis, stride in strides.items()}
         if read.op == "buffer":
-            return self._shape(read.args[0]), self._written[read.held][1]
+            return self._shape(read.args[0]), self._written[read.payload][1]
         if read.op == "count":
             return {}, {}
         if read.op == "index":
-            shape, strides = self._shape(read.args[0]), shapes.as_shape(read.held[1])
+            shape, strides = self._shape(read.args[0]), shapes.as_shape(read.payload[1])
         elif read.op == "diagonal":
             shape, strides = self._shape(read.args[0]), {-2: -1, -1: 1}
         else:
-            lengths, given = self._layouts[read.held]
+            lengths, given = self._layouts[read.payload]
             shape = shapes.as_shape(lengths)
             strides = _dense(shape, list(shape)) if given is None else shapes.as_shape(given)
         return shape, {axis: stride for axis, stride in strides.items() if stride and shape[axis] > 1}
 
     def _first_index(self, leaf: Value) -> int:
         if leaf.op != "count":
-            return leaf.held[0] if leaf.op == "index" else 0
+            return leaf.payload[0] if leaf.op == "index" else 0
         return shapes.terms(*map(self._shape, leaf.args))
 
     def _launch_stage(self, number: int, stage: Stage, wanted: Sequence[Value]) -> None:
@@ -175,20 +175,23 @@ class _Planner:
         domain, order = self._shape(stage.domain), [axis for part in parts for axis in part]
         rows, terms, inner = (math.prod(domain[axis] for axis in part) for part in parts)
         hands, partials = dealing(terms)
-        modes = {buffer.held: STORE for buffer in stored} | {buffer.held: SUM for buffer in summed}
+        modes = {buffer.payload: STORE for buffer in stored} | {buffer.payload: SUM for buffer in summed}
         for buffer in (*stored, *summed):
             shape = self._shape(buffer.args[0])
-            self._written[buffer.held] = self._allocate(math.prod(shape.values()), buffer.dtype), _dense(shape, order)
+            self._written[buffer.payload] = (
+                self._allocate(math.prod(shape.values()), buffer.dtype),
+                _dense(shape, order),
+            )
         if rows * inner == 0:
             return
-        table = [rows, terms, inner, hands, partials, *(modes.get(buffer.held, SKIP) for buffer in stage.writes)]
+        table = [rows, terms, inner, hands, partials, *(modes.get(buffer.payload, SKIP) for buffer in stage.writes)]
         leaves = [innermost(read) for read in stage.reads]
         for leaf, (_, strides) in zip(leaves, views, strict=True):
             table += [self._first_index(leaf)] if leaf.op in VIRTUAL else []
             # An empty operand has no first element to read, and a kernel that has no terms reads none.
             table += _description(strides, domain, order) if terms else [1, 0, 1]
         room = rows * partials * inner * sum(words(buffer.dtype) for buffer in summed)
-        writes = [self._slot(buffer) if buffer.held in modes else None for buffer in stage.writes]
+        writes = [self._slot(buffer) if buffer.payload in modes else None for buffer in stage.writes]
         writes.append(self._allocate(room, "float64") if summed else None)
         reads = tuple(self._slot(leaf) for leaf in leaves if leaf.op not in VIRTUAL)
         self.launches.append(Launch(number, tuple(table), reads, tuple(writes)))

@@ -11,13 +11,13 @@ def encode(roots: Sequence[Value]) -> dict[str, Any]:
     ordered = in_order(roots)
     places = {node.digest: place for place, node in enumerate(ordered)}
 
-    def held(node: Value) -> Any:
-        if node.op == "constant" and isinstance(node.held, float):
-            return node.held.hex()  # JSON has no infinity
-        return node.held.name if node.op == "primitive" else node.held
+    def payload(node: Value) -> Any:
+        if node.op == "constant" and isinstance(node.payload, float):
+            return node.payload.hex()  # JSON has no infinity
+        return node.payload.name if node.op == "primitive" else node.payload
 
     return {
-        "nodes": [[node.op, node.dtype, [places[arg.digest] for arg in node.args], held(node)] for node in ordered],
+        "nodes": [[node.op, node.dtype, [places[arg.digest] for arg in node.args], payload(node)] for node in ordered],
         "roots": [places[root.digest] for root in roots],
     }
 

@@ -30,7 +30,7 @@ def extent(operand: Value) -> Value:
 
 def fixed(lengths: Sequence[int]) -> Value:
     """For a graph that serves one block of a larger call."""
-    return Value("fixed", SHAPE, held=tuple(lengths))
+    return Value("fixed", SHAPE, payload=tuple(lengths))
 
 
 def _atoms(term: Value) -> Sequence[Value]:
@@ -170,21 +170,21 @@ class Evaluator:
 
     def _evaluate(self, term: Value) -> Shape:
         if term.op == "extent":
-            return as_shape(self._operand_shape(term.args[0].held))
+            return as_shape(self._operand_shape(term.args[0].payload))
         if term.op == "fixed":
-            return as_shape(term.held)
+            return as_shape(term.payload)
         shapes = [self._known[arg.digest] for arg in term.args]
         if term.op == "joint":
             return broadcast(shapes)
         (shape,) = shapes
         if term.op == "renamed":
-            return {new: 1 if old is None else shape[old] for new, old in renaming(term.held, shape).items()}
+            return {new: 1 if old is None else shape[old] for new, old in renaming(term.payload, shape).items()}
         if term.op == "collapsed":
             count = rank(shape)
-            positions = range(count) if term.held is None else normalize_axis_tuple(term.held, count)
+            positions = range(count) if term.payload is None else normalize_axis_tuple(term.payload, count)
             return shape | {position - count: 1 for position in positions}
         if term.op == "level":
-            return {term.held: shape[term.held]}
+            return {term.payload: shape[term.payload]}
         return {axis: length for axis, length in shape.items() if axis >= 0}
 
 

@@ -67,7 +67,7 @@ def innermost(read: Value) -> Value:
 
 
 def is_mean(buffer: Value) -> bool:
-    return isinstance(buffer.held, tuple)
+    return isinstance(buffer.payload, tuple)
 
 
 class Program(NamedTuple):
@@ -83,19 +83,19 @@ class Program(NamedTuple):
 
         def retyped(read: Value) -> Value:
             if read.op != "relabel":
-                return Value(read.op, dtypes[read.held], held=read.held) if read.op == "parameter" else read
-            return Value(read.op, (inner := retyped(read.args[0])).dtype, (inner, read.args[1]), read.held)
+                return Value(read.op, dtypes[read.payload], payload=read.payload) if read.op == "parameter" else read
+            return Value(read.op, (inner := retyped(read.args[0])).dtype, (inner, read.args[1]), read.payload)
 
         stages = (stage._replace(reads=tuple(map(retyped, stage.reads))) for stage in self.stages)
         return Program(tuple(stages), self.results)
 
     def wanted(self) -> list[tuple[int, list[Value]]]:
         """The number of each stage that the results need, and the buffers that they need of it."""
-        needed = {innermost(result).held for result in self.results}
+        needed = {innermost(result).payload for result in self.results}
         for stage in reversed(self.stages):
-            if any(buffer.held in needed for buffer in stage.writes):
-                needed |= {leaf.held for leaf in map(innermost, stage.reads) if leaf.op == "buffer"}
-        writes = [[buffer for buffer in stage.writes if buffer.held in needed] for stage in self.stages]
+            if any(buffer.payload in needed for buffer in stage.writes):
+                needed |= {leaf.payload for leaf in map(innermost, stage.reads) if leaf.op == "buffer"}
+        writes = [[buffer for buffer in stage.writes if buffer.payload in needed] for stage in self.stages]
         return [(number, buffers) for number, buffers in enumerate(writes) if buffers]
 
     def check(self, evaluate: shapes.Evaluator) -> None:
@@ -122,7 +122,7 @@ class Program(NamedTuple):
     @classmethod
     def of_nodes(cls, roots: Sequence[Value]) -> "Program":
         stages = [
-            Stage(node.held[0], node.args[0], node.args[1 : 1 + node.held[1]], node.args[1 + node.held[1] :])
+            Stage(node.payload[0], node.args[0], node.args[1 : 1 + node.payload[1]], node.args[1 + node.payload[1] :])
             for node in roots
             if node.op == "stage"
         ]
@@ -145,22 +145,24 @@ class _Draft:
 def _for_halves(value: Value, dtype: str, depth: int = 0) -> Value:
     """An operator straight from halves to a half takes the shorter fits of its eager kernel, and so gives its bits."""
     if depth < _MOST_VIEWS and (value.op == "relabel" or (value.op == "sum" and value.args[0].op == "mul")):
-        return Value(value.op, value.dtype, (_for_halves(value.args[0], dtype, depth + 1), *value.args[1:]), value.held)
+        return Value(
+            value.op, value.dtype, (_for_halves(value.args[0], dtype, depth + 1), *value.args[1:]), value.payload
+        )
 
     def is_raw(x: Value) -> bool:
         x = innermost(x)
         return x.op == "cast" and x.args[0].op == "parameter" and x.args[0].dtype == dtype
 
     if value.op == "primitive" and all(map(is_raw, value.args)):
-        op, _ = nodes.parse_derivative(value.held.name)
+        op, _ = nodes.parse_derivative(value.payload.name)
         return (
-            replace(value.held, half=dtype)(*value.args)
+            replace(value.payload, half=dtype)(*value.args)
             if op in OPERATORS and kernel_dtype(op, dtype) == dtype
             else value
         )
     if value.op == "mul":
         head, slope = value.args
-        is_slope = slope.op == "primitive" and any(nodes.parse_derivative(slope.held.name)[1])
+        is_slope = slope.op == "primitive" and any(nodes.parse_derivative(slope.payload.name)[1])
         if is_slope and (is_raw(head) or head.op in ("constant", "number")):
             return head * _for_halves(slope, dtype)
     return value
@@ -172,7 +174,7 @@ def _ends(ordered: Sequence[Value]) -> set[str]:
     for node in ordered:
         own = {()}.union(*(chains[x.digest] for x in nodes.data_of(node)))
         if node.op == "relabel":
-            own = {((node.held, node.args[1].digest), *chain) for chain in own}
+            own = {((node.payload, node.args[1].digest), *chain) for chain in own}
         if node.op == "sum" or (node.op == "relabel" and len(own) > _MOST_VIEWS):
             ends.add(node.digest)
         chains[node.digest] = set() if node.digest in ends else own
@@ -213,13 +215,13 @@ class _Cutter:
     def _add(self, value: Value, shape: Value, dtype: str) -> Value:
         """A new buffer for the value, in the earliest stage that can fill it."""
         is_sum = value.op == "sum" and value.args[2].digest == shape.digest
-        name = (self._count, "mean") if is_sum and value.held == "mean" else self._count
+        name = (self._count, "mean") if is_sum and value.payload == "mean" else self._count
         buffer, domain, kind = Value("buffer", dtype, (shape,), name), shape, "store"
         self._count += 1
         if is_sum:
             if dtype == value.dtype:
                 self._buffers.setdefault(value.digest, buffer)
-            value, domain, kind = value.args[0], value.args[1], value.held
+            value, domain, kind = value.args[0], value.args[1], value.payload
         drafts = self._drafts.setdefault((self._levels[value.digest], domain.digest), [])
         if not drafts or len(drafts[-1].roots) == _MOST_RESULTS:
             drafts.append(_Draft(domain))
@@ -280,7 +282,7 @@ class _Cutter:
         def below(node: Value, chain: int) -> int:
             if node.op != "relabel":
                 return chain
-            key = chain, node.held, node.args[1].digest
+            key = chain, node.payload, node.args[1].digest
             if key not in inner:
                 inner[key] = len(chains)
                 chains.append((*chains[chain], node))
@@ -301,11 +303,11 @@ class _Cutter:
             if leaf is not None:
                 value = read(leaf, chain)
             elif node.op == "keeps":
-                triangle = OPERATORS[node.held]
+                triangle = OPERATORS[node.payload]
                 assert isinstance(triangle, Triangle)
                 value = triangle.keeps(read(Value("diagonal", "int64", node.args[1:]), chain), args[0])
             else:
-                value = args[0] if node.op == "relabel" else Value(node.op, node.dtype, args, node.held)
+                value = args[0] if node.op == "relabel" else Value(node.op, node.dtype, args, node.payload)
             done[node.digest, chain] = value
         draft.is_closed = True
         results = [Value("result", root.buffer.dtype, (done[root.value.digest, 0],), root.kind) for root in draft.roots]
@@ -316,7 +318,7 @@ class _Cutter:
 def _under(chain: Chain, leaf: Value) -> Value:
     if leaf.op not in ("number", "count"):
         for node in reversed(chain):
-            leaf = Value("relabel", leaf.dtype, (leaf, node.args[1]), node.held)
+            leaf = Value("relabel", leaf.dtype, (leaf, node.args[1]), node.payload)
     return leaf
 
 

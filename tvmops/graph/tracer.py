@@ -40,7 +40,7 @@ class Trace:
         self.keeps_numbers = False
 
     def _operand(self, op: str, dtype: str) -> Value:
-        self.operands.append(Value(op, dtype, held=len(self.operands)))
+        self.operands.append(Value(op, dtype, payload=len(self.operands)))
         self.sources.append(self.inputs)
         return self.operands[-1]
 
@@ -344,10 +344,10 @@ class Tracer(Traced):
             return select(value, constant(1, dtype), 0)
         if value.op != "constant":
             return value.astype(dtype)
-        if dtype not in FLOATS and not np.iinfo(dtype).min <= value.held <= np.iinfo(dtype).max:
-            raise OverflowError(f"the Python integer {value.held} is out of bounds for {dtype}")
+        if dtype not in FLOATS and not np.iinfo(dtype).min <= value.payload <= np.iinfo(dtype).max:
+            raise OverflowError(f"the Python integer {value.payload} is out of bounds for {dtype}")
         with np.errstate(over="ignore"):
-            return constant(np.array(value.held, dtype).item(), dtype)
+            return constant(np.array(value.payload, dtype).item(), dtype)
 
     @property
     def computed(self) -> Value:

@@ -41,7 +41,7 @@ def _tangent(node: Value, tangents: Sequence[Value | None]) -> Value | None:
         case "select", (_, a, b):
             return select(args[0], zero if a is None else a, zero if b is None else b)
         case "primitive", (Value() as a,):
-            return a * node.held.slope(*args)
+            return a * node.payload.slope(*args)
         case "abs", (Value() as a,):
             return select(args[0] < 0.0, -a, a)
     raise NotImplementedError(f"{node.op} has no forward rule")
@@ -50,14 +50,16 @@ def _tangent(node: Value, tangents: Sequence[Value | None]) -> Value | None:
 def _with_tangents(roots: Sequence[Value], variable: Value) -> tuple[list[Value], list[Value]]:
     """The roots and their tangents. A loop among them carries both, so that it still runs once."""
     nodes = in_order(roots)
-    loops = {node.held[0]: node for node in nodes if node.op == "loop"}
+    loops = {node.payload[0]: node for node in nodes if node.op == "loop"}
     varying = {variable.digest}
     while True:  # what varies at the end of one turn does so at the start of the next
         count = len(varying)
         for node in nodes:
             sources = node.args
             if node.op in ("carried", "final"):
-                loop, i = (loops[node.held[0]], node.held[1]) if node.op == "carried" else (node.args[0], node.held)
+                loop, i = (
+                    (loops[node.payload[0]], node.payload[1]) if node.op == "carried" else (node.args[0], node.payload)
+                )
                 sources = (loop.args[i], loop.args[len(loop.args) // 2 + 1 + i])
             if node.dtype in FORMATS and any(source.digest in varying for source in sources):
                 varying.add(node.digest)
@@ -84,16 +86,16 @@ def _with_tangents(roots: Sequence[Value], variable: Value) -> tuple[list[Value]
             size = len(args) // 2
             first, following = (tangents_of([node.args[start + i] for i in slots(node)]) for start in (0, size + 1))
             args = [*args[:size], *first, *args[size:], *following]
-        value[node.digest] = rebuilt = Value(node.op, node.dtype, args, node.held)
+        value[node.digest] = rebuilt = Value(node.op, node.dtype, args, node.payload)
         if node.digest not in varying or node.op == "loop":
             continue
         if node.digest == variable.digest:
             tangent[node.digest] = node.like(1.0)
         elif node.op == "carried":
-            name, i = node.held
-            tangent[node.digest] = Value("carried", node.dtype, held=(name, slot_of_tangent(loops[name], i)))
+            name, i = node.payload
+            tangent[node.digest] = Value("carried", node.dtype, payload=(name, slot_of_tangent(loops[name], i)))
         elif node.op == "final":
-            tangent[node.digest] = Value("final", node.dtype, args, slot_of_tangent(node.args[0], node.held))
+            tangent[node.digest] = Value("final", node.dtype, args, slot_of_tangent(node.args[0], node.payload))
         else:
             tangent[node.digest] = _tangent(rebuilt, [tangent.get(arg.digest) for arg in node.args])
     return [value[root.digest] for root in roots], tangents_of(roots)

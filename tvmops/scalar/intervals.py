@@ -47,9 +47,9 @@ def shared(label: str, work: Value | Polynomial) -> Value:
 
 def _shared_work(condition: Value, marks: Sequence[Value], operands: Sequence[Value]) -> Value:
     """The work of one mark, or of the first of two where the condition holds and of the second elsewhere."""
-    if marks[0].held[1] is None:
+    if marks[0].payload[1] is None:
         return select(condition, operands[0], operands[-2]) / select(condition, operands[1], operands[-1])
-    polynomials = [Polynomial(t, list(mark.held[1])) for mark, t in zip(marks, operands, strict=True)]
+    polynomials = [Polynomial(t, list(mark.payload[1])) for mark, t in zip(marks, operands, strict=True)]
     return either(condition, *polynomials) if len(marks) == 2 else polynomials[0].value
 
 
@@ -59,22 +59,22 @@ def _merged(conditions: Sequence[Value], pieces: Sequence[Sequence[Value]]) -> l
     chooser: dict[str, Value] = {}
     for condition, piece in zip(conditions, pieces, strict=True):
         for mark in (node for node in in_order(piece) if node.op == "shared"):
-            label = mark.held[0]
+            label = mark.payload[0]
             if len(marks.setdefault(label, [])) > 1 or chooser.get(label) is condition:
                 raise ValueError(f"{label!r} may be shared by two pieces, and used once in each")
             marks[label].append(mark)
             chooser.setdefault(label, condition)
 
     def operands(node: Value) -> Sequence[Value]:
-        return [arg for mark in marks[node.held[0]] for arg in mark.args] if node.op == "shared" else node.args
+        return [arg for mark in marks[node.payload[0]] for arg in mark.args] if node.op == "shared" else node.args
 
     done: dict[str, Value] = {}
     for node in in_order([value for piece in pieces for value in piece], operands):
         args = [done[arg.digest] for arg in operands(node)]
         if node.op == "shared":
-            done[node.digest] = _shared_work(chooser[node.held[0]], marks[node.held[0]], args)
+            done[node.digest] = _shared_work(chooser[node.payload[0]], marks[node.payload[0]], args)
         else:
-            done[node.digest] = Value(node.op, node.dtype, args, node.held)
+            done[node.digest] = Value(node.op, node.dtype, args, node.payload)
     return [[done[value.digest] for value in piece] for piece in pieces]
 
 

@@ -116,7 +116,7 @@ def _of_finite(node: Value, args: Sequence[Range]) -> Range:
 def range_of(node: Value, args: Sequence[Range]) -> Range:
     """From the ranges of its operands."""
     if node.op == "constant":
-        return ANYTHING if math.isnan(node.held) else Range(node.held, node.held, False)
+        return ANYTHING if math.isnan(node.payload) else Range(node.payload, node.payload, False)
     if node.dtype.startswith("uint"):
         return _of_unsigned(node, args)
     if node.dtype not in FORMATS:

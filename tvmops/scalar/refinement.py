@@ -63,10 +63,10 @@ def refined(formula: Value, ops: Container[str], applies: Callable[[str], bool])
             return node
         estimate = Value("estimate", node.dtype, node.args[-1:], node.op)
         result = (root_from if node.op == "sqrt" else quotient_from)(estimate, *node.args)
-        if node.held == IN_RANGE:
+        if node.payload == IN_RANGE:
             return result
         limit = RANGE[node.dtype]
-        unknown = [x for x in node.args if not (x.op == "constant" and 1 / limit <= x.held <= limit)]
+        unknown = [x for x in node.args if not (x.op == "constant" and 1 / limit <= x.payload <= limit)]
         extreme = [_out_of_range(x if node.op == "sqrt" else abs(x)) for x in unknown]
         return lazily(functools.reduce(operator.or_, extreme), node, result) if extreme else node
 

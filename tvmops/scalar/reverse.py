@@ -32,7 +32,7 @@ def scaled(head: Value, slope: Value) -> Value:
 
 
 def _converted(head: Value, dtype: str) -> Value:
-    return constant(head.held, dtype) if head.op == "constant" else head.astype(dtype)
+    return constant(head.payload, dtype) if head.op == "constant" else head.astype(dtype)
 
 
 # From the head, the node and its operands, to the adjoint of each operand.
@@ -50,7 +50,9 @@ _RULES: dict[str, Callable[..., tuple[Value, ...]]] = {
 def pull_back(node: Value, adjoint: Adjoint, active: Container[str]) -> list[tuple[Value, Adjoint]]:
     """The adjoint that a node hands to each operand. Only those whose digests are `active` are sure to get one."""
     if node.op == "primitive":
-        slopes = [(x, node.held.slope(*node.args, position=i)) for i, x in enumerate(node.args) if x.digest in active]
+        slopes = [
+            (x, node.payload.slope(*node.args, position=i)) for i, x in enumerate(node.args) if x.digest in active
+        ]
         return [(x, Adjoint(scaled(adjoint.value, slope), adjoint.live)) for x, slope in slopes]
     if node.op == "select":
         condition, chosen, otherwise = node.args
@@ -66,7 +68,7 @@ def adjoints(formula: Value, head: Adjoint, wanted: set[int]) -> dict[int, Adjoi
     nodes = in_order([formula])
     active: set[str] = set()
     for node in nodes:
-        depends = node.held in wanted if node.op == "parameter" else any(arg.digest in active for arg in node.args)
+        depends = node.payload in wanted if node.op == "parameter" else any(arg.digest in active for arg in node.args)
         if depends and node.dtype in FORMATS:
             active.add(node.digest)
     pending, found = {formula.digest: head}, {}
@@ -74,7 +76,7 @@ def adjoints(formula: Value, head: Adjoint, wanted: set[int]) -> dict[int, Adjoi
         if node.digest not in active or (adjoint := pending.pop(node.digest, None)) is None:
             continue
         if node.op == "parameter":
-            found[node.held] = adjoint
+            found[node.payload] = adjoint
             continue
         for operand, part in pull_back(node, adjoint, active):
             pending[operand.digest] = pending[operand.digest].plus(part) if operand.digest in pending else part

@@ -45,7 +45,7 @@ def _implied(node: Value, known: bool | Range) -> Iterator[tuple[str, bool | Ran
             yield from _implied(args[0], Range(-known.high, known.high, known.nan))
         elif node.op == "select":  # a clamp that cannot have acted
             for chosen, limit, other in ((False, args[1], args[2]), (True, args[2], args[1])):
-                if limit.op == "constant" and (limit.held < known.low or limit.held > known.high):
+                if limit.op == "constant" and (limit.payload < known.low or limit.payload > known.high):
                     yield from _implied(args[0], chosen)
                     yield from _implied(other, known)
     elif node.op == "not":
@@ -56,13 +56,13 @@ def _implied(node: Value, known: bool | Range) -> Iterator[tuple[str, bool | Ran
     elif node.op in ("lt", "le") and args[0].dtype in FORMATS:
         is_strict = (node.op == "lt") == known
         for x, limit, is_below in ((args[0], args[1], known), (args[1], args[0], not known)):
-            if limit.op == "constant" and not math.isnan(limit.held):
-                end = math.nextafter(limit.held, -inf if is_below else inf) if is_strict else limit.held
+            if limit.op == "constant" and not math.isnan(limit.payload):
+                end = math.nextafter(limit.payload, -inf if is_below else inf) if is_strict else limit.payload
                 yield from _implied(x, Range(-inf, end, not known) if is_below else Range(end, inf, not known))
 
 
 def _truth(node: Value) -> bool | None:
-    return bool(node.held) if node.op == "constant" else None
+    return bool(node.payload) if node.op == "constant" else None
 
 
 def _is_in_range(node: Value, args: Sequence[Range]) -> bool:
@@ -102,8 +102,8 @@ class _Folding:
         if (place := self._only_operand(node, args)) is not None:
             return args[place], ranges[place]
         is_proved = node.digest in self._proved or _is_in_range(node, ranges)
-        held = IN_RANGE if is_proved else node.held
-        folded = node if held is node.held and tuple(args) == node.args else Value(node.op, node.dtype, args, held)
+        held = IN_RANGE if is_proved else node.payload
+        folded = node if held is node.payload and tuple(args) == node.args else Value(node.op, node.dtype, args, held)
         if node.op in _CHOICES:
             return folded, ranges[1].join(ranges[2])
         return folded, ranges[0] if node.op in ("alternatives", "intervals") else range_of(node, ranges)
@@ -140,7 +140,7 @@ class _Folding:
             return node.args if holds is None else (node.args[0], node.args[1 if holds else 2])
 
         nodes = in_order([formula], operands)
-        return {x.digest for x in nodes if x.op in ("div", "sqrt") and self.folded[x.digest].held != IN_RANGE}
+        return {x.digest for x in nodes if x.op in ("div", "sqrt") and self.folded[x.digest].payload != IN_RANGE}
 
 
 def statements(formula: Value) -> list[Value]:

@@ -19,12 +19,12 @@ Rule: TypeAlias = "Callable[..., Value] | None"
 class Value:
     """One node: an operation, its result type, its operands, and the literal or primitive that it holds."""
 
-    __slots__ = ("args", "digest", "dtype", "held", "op")
+    __slots__ = ("args", "digest", "dtype", "op", "payload")
 
-    def __init__(self, op: str, dtype: str, args: Sequence[Value] = (), held: Any = None) -> None:
-        self.op, self.dtype, self.args, self.held = op, dtype, tuple(args), held
+    def __init__(self, op: str, dtype: str, args: Sequence[Value] = (), payload: Any = None) -> None:
+        self.op, self.dtype, self.args, self.payload = op, dtype, tuple(args), payload
         # Equal digests mean equal computations: they share work in a kernel and key the build cache.
-        text = " ".join([op, dtype, repr(held), *(arg.digest for arg in args)])
+        text = " ".join([op, dtype, repr(payload), *(arg.digest for arg in args)])
         self.digest: str = hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
     @property
@@ -156,13 +156,13 @@ def expansion(formula: Callable[..., Value], half: str | None, dtype: str, arity
 
 
 def parameter(position: int, dtype: str) -> Value:
-    return Value("parameter", dtype, held=position)
+    return Value("parameter", dtype, payload=position)
 
 
 def constant(number: float | Fraction, dtype: str) -> Value:
     if dtype not in FORMATS:
-        return Value("constant", dtype, held=int(number))
-    return Value("constant", dtype, held=FORMATS[dtype].round(number) if math.isfinite(number) else float(number))
+        return Value("constant", dtype, payload=int(number))
+    return Value("constant", dtype, payload=FORMATS[dtype].round(number) if math.isfinite(number) else float(number))
 
 
 def _alike(*operands: Operand) -> list[Value]:
@@ -203,7 +203,7 @@ def repeat(
 
     Each lane stops by itself. No part of the state may be a bool, and a loop inside another needs another name.
     """
-    state = [Value("carried", value.dtype, held=(name, i)) for i, value in enumerate(initial)]
+    state = [Value("carried", value.dtype, payload=(name, i)) for i, value in enumerate(initial)]
     following = [value.like(moved) for value, moved in zip(state, step(*state), strict=True)]
     loop = Value("loop", initial[0].dtype, (*initial, going(*state), *following), (name, limit))
     return [Value("final", value.dtype, (loop,), i) for i, value in enumerate(initial)]
@@ -251,7 +251,7 @@ def rewrite_all(roots: Sequence[Value], rule: Callable[[Value], Value]) -> list[
     done: dict[str, Value] = {}
     for value in in_order(roots):
         args = tuple(done[arg.digest] for arg in value.args)
-        done[value.digest] = rule(value if args == value.args else Value(value.op, value.dtype, args, value.held))
+        done[value.digest] = rule(value if args == value.args else Value(value.op, value.dtype, args, value.payload))
     return [done[root.digest] for root in roots]
 
 
@@ -260,7 +260,7 @@ def rewrite(root: Value, rule: Callable[[Value], Value]) -> Value:
 
 
 def substitute(root: Value, arguments: Mapping[int, Value]) -> Value:
-    return rewrite(root, lambda value: arguments[value.held] if value.op == "parameter" else value)
+    return rewrite(root, lambda value: arguments[value.payload] if value.op == "parameter" else value)
 
 
 def applied(function: Callable[..., Value], *args: Value) -> Value:
@@ -271,11 +271,11 @@ def applied(function: Callable[..., Value], *args: Value) -> Value:
 
 def expand(root: Value) -> Value:
     """Replace every primitive by its formula."""
-    return rewrite(root, lambda value: value.held.expand(*value.args) if value.op == "primitive" else value)
+    return rewrite(root, lambda value: value.payload.expand(*value.args) if value.op == "primitive" else value)
 
 
 def bound_for(dtype: str, root: Value) -> Value:
     """The same graph, with fits that are good enough for a result of that type."""
     if dtype not in HALVES:
         return root
-    return rewrite(root, lambda v: replace(v.held, half=dtype)(*v.args) if v.op == "primitive" else v)
+    return rewrite(root, lambda v: replace(v.payload, half=dtype)(*v.args) if v.op == "primitive" else v)

@@ -58,15 +58,15 @@ def replace_vars(root: Any, pairs: Sequence[tuple[Expr, Expr]]) -> Any:
 def wrap(formula: Value, leaves: Sequence[Expr], dtype: str) -> Expr:
     """A call that computes `formula`, whose parameters are positions in `leaves`."""
     nodes = in_order([formula])
-    used = sorted((node for node in nodes if node.op == "parameter"), key=lambda node: node.held)
-    renumbered = substitute(formula, {node.held: parameter(i, node.dtype) for i, node in enumerate(used)})
+    used = sorted((node for node in nodes if node.op == "parameter"), key=lambda node: node.payload)
+    renumbered = substitute(formula, {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)})
     # The key covers the coefficients too, so whatever is keyed by the expression notices a new fit.
     # It leaves out the intervals, which change no result, so that a tuning record outlives a change to them.
     arithmetic = without_intervals(expand(renumbered))
     content = hashlib.sha256((renumbered.digest + arithmetic.digest).encode()).hexdigest()[:24]
-    key = " ".join([*dict.fromkeys(repr(node.held) for node in nodes if node.op == "primitive"), content])
+    key = " ".join([*dict.fromkeys(repr(node.payload) for node in nodes if node.op == "primitive"), content])
     _FORMULAS[key] = renumbered
-    return tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[node.held] for node in used))
+    return tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[node.payload] for node in used))
 
 
 def unwrap(call: Expr) -> tuple[Value, list[Expr]]:

@@ -189,7 +189,7 @@ def _pull_back(account: _Account, accounts: dict[Any, _Account]) -> None:
 def _shared_among_ties(stage: Tensor, definition: Definition, seed: Adjoint, symbols: Symbols) -> Adjoint:
     """The adjoint of each candidate for an extreme. If the extreme is NaN, so are they all."""
     lifter, at, dtype = definition.lifter, axes_of(stage), compute_dtype(str(stage.dtype))
-    own = lifter.leaves[lifter.lift(stage(*at), definition.guard).held]
+    own = lifter.leaves[lifter.lift(stage(*at), definition.guard).payload]
     extreme = lifter.leaf(own)
     ties = definition.formula.astype(str(stage.dtype)).astype(dtype).equals(extreme)
     counted = _Account(stage, symbols)

@@ -41,7 +41,7 @@ _DRAFT_PREFIX = "draft-"
 _PR_SET_PDEATHSIG = 1
 
 
-class Plan(NamedTuple):
+class Contents(NamedTuple):
     """What one module will hold."""
 
     target: Target
@@ -88,7 +88,7 @@ def plan(
     kernels: Sequence[Kernel],
     architectures: Sequence[str] = CUDA_ARCHITECTURES,
     origins: Sequence[str] = ("shipped",),
-) -> Plan:
+) -> Contents:
     """Each kernel in its default schedule, and beside it as tuned in the logs of `origins`, for the runtime to pick.
 
     So a module does not depend on the machine that builds it.
@@ -115,7 +115,7 @@ def plan(
             entries[kernel.name].setdefault("tuned", []).append({"symbol": own, "schedule": schedule})
     images = (*chosen, PTX) if on_gpu else ()
     units = [Unit(target, {symbol: function}, images) for symbol, function in functions.items()]
-    return Plan(target, chosen, entries, [*units, *_eager_units(target, images)])
+    return Contents(target, chosen, entries, [*units, *_eager_units(target, images)])
 
 
 _pending: list[Unit] = []  # forked workers inherit these; TVM's functions would lose their formulas in a pickle
@@ -148,7 +148,7 @@ def compile_units(units: Sequence[Unit], show_progress: bool = True) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def install(module: Plan, folder: Path) -> Manifest:
+def install(module: Contents, folder: Path) -> Manifest:
     """Link a compiled plan into `folder`. A reader sees the old module or the new one, never a part."""
     folder.mkdir(parents=True, exist_ok=True)
     for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):

@@ -58,7 +58,7 @@ class FusedSpace:
         function = te.create_prim_func([source, te.compute(source.shape, lambda *at: source[at], "out")])
         widest, operations = max(size_of(result.dtype) for result in self.fusion.args), len(in_order([self.fusion]))
         working = max(map(working_bytes, self.fusion.args))
-        arrays = len(self.fusion.held) + len(self.fusion.args)
+        arrays = len(self.fusion.payload) + len(self.fusion.args)
         return function, [widest, working, operations, 0, self.traffic(shape), shape[-1], arrays]
 
     def schedule(self, decisions: Decisions) -> Any:

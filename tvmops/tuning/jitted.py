@@ -39,9 +39,9 @@ _WORTH_TUNING = 1 / 256  # of the places of the function's largest stage
 def _precompiled(graph: Graph) -> dict[str, Any]:
     """The words for the kernels that run a graph of one operator."""
     ordered = in_order(graph.results)
-    used = [nodes.parse_derivative(node.held.name) for node in ordered if node.op == "primitive"]
+    used = [nodes.parse_derivative(node.payload.name) for node in ordered if node.op == "primitive"]
     used = [(op.removesuffix(nodes.SINGLE), orders) for op, orders in used]
-    used += [(node.held, (0,)) for node in ordered if node.op == "keeps"]
+    used += [(node.payload, (0,)) for node in ordered if node.op == "keeps"]
     return {
         "ops": [op for op, _ in used],
         "modes": [mode for op, orders in used for mode, own in modes_of(op).items() if own == orders],
@@ -54,7 +54,7 @@ def _operators_sample(arguments: Arguments) -> tuple[Any, ...] | None:
     def source(node: Value) -> Any:
         while node.args:  # a cast, or a renaming of axes
             node = node.args[0]
-        return node.held if node.op == "constant" else arguments.operands[node.held]
+        return node.payload if node.op == "constant" else arguments.operands[node.payload]
 
     used = next((node for node in in_order(arguments.graph.results) if node.op == "primitive"), None)
     if used is None:

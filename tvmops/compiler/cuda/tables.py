@@ -39,7 +39,7 @@ class Table:
 
     def __init__(self, code: Code, formula: Value, inputs: int) -> None:
         part = _tabulated(formula)
-        (self._position,) = (node.held for node in in_order([part]) if node.op == "parameter")
+        (self._position,) = (node.payload for node in in_order([part]) if node.op == "parameter")
         # Entries are stored inverted, so a zero is a NaN that seldom occurs. If it does, it is just computed each time.
         self._code, self._entry = code, ~part.bits
         self._name = tirx.call_pure_extern("uint64", f"table_{self._entry.dtype}_{part.digest}")

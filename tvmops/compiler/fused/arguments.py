@@ -99,7 +99,7 @@ class Result(NamedTuple):
 class Call:
     def __init__(self, code: Code, fusion: Value, arguments: Expr, count: Expr) -> None:
         self._code, self._next, self._converts = code, address_of(arguments), converts(fusion)
-        expected = 2 + sum(kind != "index" for kind, _ in fusion.held) + len(fusion.args)
+        expected = 2 + sum(kind != "index" for kind, _ in fusion.payload) + len(fusion.args)
         code.require(
             equal(count, expected),
             f"this kernel takes {expected} arguments: a table, operands, results and a workspace",
@@ -113,9 +113,9 @@ class Call:
         self.places = code.named(self.rows * self.terms * self.inner, "places")
         self.plane = code.named(self.rows * self.partials * self.inner * 8, "plane")
         modes = [self._entry("mode") for _ in fusion.args]
-        self.numbers = {i for i, read in enumerate(fusion.held) if read.is_number}
+        self.numbers = {i for i, read in enumerate(fusion.payload) if read.is_number}
         """The reads that were traced as numbers."""
-        self.reads = [self._read(kind) for kind, _ in fusion.held]
+        self.reads = [self._read(kind) for kind, _ in fusion.payload]
         addresses = [
             self._tensor(result.dtype, tirx.NE(mode, mode * 0 + SKIP))
             for result, mode in zip(fusion.args, modes, strict=True)
@@ -123,7 +123,7 @@ class Call:
         self.summing = code.named(sum(choice(equal(mode, SUM), 1, 0) for mode in modes), "summing")
         partials, self.results = self._tensor("float64", self.summing > 0), []
         for result, mode, address in zip(fusion.args, modes, addresses, strict=True):
-            self.results.append(Result(result.dtype, result.held, mode, address, partials))
+            self.results.append(Result(result.dtype, result.payload, mode, address, partials))
             partials = code.named(partials + choice(equal(mode, SUM), self.plane * words(result.dtype), 0), "partials")
 
     def piece(self) -> tuple[Expr, list[Expr]]:

@@ -74,7 +74,7 @@ def _by_dependence(nodes: Sequence[Value], reads: Sequence[ReadKind], parts_inte
     earlier = {node.digest for node in in_order(arguments.values())}
     depends, phases, homes = dict[str, frozenset[int]](), dict[str, int](), dict[str, _Home]()
     for node in nodes:
-        own, key = [node.held] if node.op == "parameter" else [], node.digest
+        own, key = [node.payload] if node.op == "parameter" else [], node.digest
         depends[key] = frozenset(own).union(*(depends[arg.digest] for arg in node.args))
         phases[key] = max((phases[arg.digest] + 2 * (arg.digest in stated) for arg in node.args), default=0)
         partly, is_costly = None if depends[key] >= arrays else depends[key], node.op in ("primitive", "div")
@@ -118,13 +118,13 @@ def _formulas(roots: Sequence[Value], outside: Callable[[Value], Value | None]) 
 
     for node in in_order(roots, operands):
         if node.digest not in done:
-            done[node.digest] = Value(node.op, node.dtype, [done[arg.digest] for arg in node.args], node.held)
+            done[node.digest] = Value(node.op, node.dtype, [done[arg.digest] for arg in node.args], node.payload)
     return [done[root.digest] for root in roots]
 
 
 class _Cutter:
     def __init__(self, fusion: Value, homes: Mapping[str, Hashable]) -> None:
-        self.homes, self.dtypes = homes, [stored_as(kind) for kind, _ in fusion.held]
+        self.homes, self.dtypes = homes, [stored_as(kind) for kind, _ in fusion.payload]
         self.wanted: dict[Hashable, list[tuple[Value, int]]] = {}
         self._registers: dict[str, int] = {}
 
@@ -142,7 +142,7 @@ class _Cutter:
                 return None
             if node.op != "parameter" and node.digest not in self._registers:
                 self._registers[node.digest] = self.want(node, self.homes[node.digest])
-            inputs.append(node.held if node.op == "parameter" else self._registers[node.digest])
+            inputs.append(node.payload if node.op == "parameter" else self._registers[node.digest])
             given = parameter(len(inputs) - 1, self.dtypes[inputs[-1]])
             return ~given.equals(0) if node.dtype == "bool" else given.view(node.dtype)
 
@@ -153,7 +153,7 @@ class _Cutter:
 
 def cut(fusion: Value, parts_intervals: bool) -> Cut:
     nodes = in_order(result.args[0] for result in fusion.args)
-    found = _by_dependence(nodes, fusion.held, parts_intervals)
+    found = _by_dependence(nodes, fusion.payload, parts_intervals)
     distinct = dict.fromkeys(found.values())
     homes: Mapping[str, Hashable] = found
     order: Sequence[Hashable] = sorted(distinct, key=lambda x: (x.depends is None, x.phase, len(x.depends or ())))
@@ -164,7 +164,7 @@ def cut(fusion: Value, parts_intervals: bool) -> Cut:
     cutter = _Cutter(fusion, homes)
     stored = [cutter.want(to_storage(result.args[0], result.dtype), None) for result in fusion.args]
     unrounded = [
-        cutter.want(result.args[0], None) if result.held != "store" and result.dtype in HALVES else register
+        cutter.want(result.args[0], None) if result.payload != "store" and result.dtype in HALVES else register
         for result, register in zip(fusion.args, stored, strict=True)
     ]
     segments = [cutter.segment(home) for home in reversed([*order, None]) if home in cutter.wanted]

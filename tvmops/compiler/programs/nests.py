@@ -156,7 +156,7 @@ def _merged(nest: Nest, sources: Mapping[Leaf, Nest]) -> Nest:
         return select(plain(Leaf(None, "bool", (), own)), value, 0) if own else value
 
     formula = formula_over(nest.formula, list(map(value_of, nest.leaves)))
-    used = sorted((node for node in in_order([formula]) if node.op == "parameter"), key=lambda node: node.held)
-    renumbered = {node.held: parameter(i, node.dtype) for i, node in enumerate(used)}
+    used = sorted((node for node in in_order([formula]) if node.op == "parameter"), key=lambda node: node.payload)
+    renumbered = {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)}
     leaves = list(positions)
-    return replace(nest, formula=substitute(formula, renumbered), leaves=tuple(leaves[node.held] for node in used))
+    return replace(nest, formula=substitute(formula, renumbered), leaves=tuple(leaves[node.payload] for node in used))
