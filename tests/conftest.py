@@ -73,4 +73,6 @@ def no_compiler(monkeypatch):
         raise TvmopsError("no compiler") from ImportError()
 
     monkeypatch.setattr("tvmops.runtime.fused_kernels._cached_library", refuse)
-    monkeypatch.setattr("tvmops.api.stepwise.NOT_COMPILED", object())  # later tests share the graphs that it marks
+    monkeypatch.setattr(
+        "tvmops.api.running.by_operation.NOT_COMPILED", object()
+    )  # later tests share the graphs that it marks

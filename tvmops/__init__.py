@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 from .abi.errors import TvmopsError
 from .abi.forks import fork_waits as _fork_waits
-from .api import masks as _masks  # noqa: F401 - the NumPy binding needs it, and a fork must not find it half imported
 from .api import operators as _functions
 from .api.eager import maximum, mean, minimum, where
 from .api.eager import sum as sum
 from .api.jit import jit
 from .api.libraries import load_binding as _load_binding
+from .api.running import masked as _masks  # noqa: F401 - the NumPy binding needs it, and a fork must not find it half imported
 from .api.transforms import grad, value_and_grad, vjp, vmap
 from .ops import OPERATORS as _OPERATORS
 from .runtime.threads import get_num_threads, set_num_threads
@@ -42,8 +42,8 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from .api.exporting import export
-    from .api.loading import load
+    from .api.export.loading import load
+    from .api.export.writing import export
     from .tuning.api import compare as compare
     from .tuning.api import tune as tune
 
@@ -59,9 +59,9 @@ else:
         """These wait for their first use: zipfile is slow to import, and tuning needs the compiler."""
         match name:
             case "export":
-                from .api.exporting import export as found
+                from .api.export.writing import export as found
             case "load":
-                from .api.loading import load as found
+                from .api.export.loading import load as found
             case "tune":
                 from .tuning import tune as found
             case "compare":

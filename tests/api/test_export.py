@@ -11,8 +11,8 @@ from graph_helpers import assert_same_bits, compiling_nothing, positive, rician
 from programs import run_python
 
 import tvmops
-from tvmops.api import exporting
-from tvmops.api.functions import run_graph
+from tvmops.api.export import writing
+from tvmops.api.functions.base import run_graph
 from tvmops.compiler.fused import build_library
 from tvmops.graph.graph import from_text
 from tvmops.graph.plan import plan_of
@@ -162,7 +162,7 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, monkeypatch):
     def full_disk(_):
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(exporting.os, "fsync", full_disk)
+    monkeypatch.setattr(writing.os, "fsync", full_disk)
     with pytest.raises(OSError, match="No space"):
         tvmops.export(path, {"twice": lambda x: 2 * x}, "float32", HERE)
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"

@@ -14,8 +14,8 @@ from graph_helpers import assert_same_bits, compiling_nothing, rician
 
 import tvmops
 from tvmops import grad, jit, vmap
-from tvmops.api import recorded
-from tvmops.api.closed import prove
+from tvmops.api.functions import python_function
+from tvmops.api.recording.closed import prove
 
 X = np.array([1.0, 2.0])
 SCALE = 0.1
@@ -190,7 +190,7 @@ def test_a_closed_function_is_recorded_once_for_each_signature(monkeypatch):
     ]
     for args in calls[:4]:
         f(*args)
-    monkeypatch.setattr(recorded, "Recording", None)
+    monkeypatch.setattr(python_function, "Recording", None)
     for x, _, *rest in calls * 2:
         assert_same_bits(f(x, 0.3, *rest), f.__wrapped__(x, 0.3, *rest))
 

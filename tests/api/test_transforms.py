@@ -7,7 +7,7 @@ from graph_helpers import assert_same_bits, compiling_nothing, numeric_gradient,
 import tvmops
 from tvmops import grad, jit, value_and_grad, vjp, vmap
 from tvmops.accuracy.floats import rounded
-from tvmops.api.functions import run_graph
+from tvmops.api.functions.base import run_graph
 from tvmops.api.operators import function
 from tvmops.graph.graph import from_text
 

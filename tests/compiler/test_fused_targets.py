@@ -49,8 +49,8 @@ def calls():
     whole = np.random.default_rng(0).integers(-(2**63), 2**63, (70, 131))
     for dtype in ("bool", "int8", "uint16", "int32", "uint64"):
         x = whole > 0 if dtype == "bool" else whole.astype(dtype)
-        yield eager._eager("sum", eager._reduce, 0, (0,), False, False), (x.T,)
-        yield eager._eager("mean", eager._reduce, 0, None, False, True), (x,)
+        yield eager._eager("sum", operations.reduce, 0, (0,), False, False), (x.T,)
+        yield eager._eager("mean", operations.reduce, 0, None, False, True), (x,)
         yield eager._eager("where", operations.where, 1), (x[0], x[::-1], whole.astype("int16"))
     for dtype in ("float16", "float32", "float64"):
         for shape in [(3, 5, 7), (2, 150_001), (2100, 33), (1, 1), (4, 0), (0, 4)]:

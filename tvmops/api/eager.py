@@ -1,70 +1,25 @@
 """where, minimum, maximum, sum and mean. Outside a trace each is a small graph, whose kernels are in the module."""
 
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ..graph import operations
-from ..graph.graph import Graph, fusions_of
 from ..graph.promotion import INTEGERS, REAL, Promotion, as_number
 from ..graph.shapes import axes_of
-from ..graph.tracer import Tracer, as_array, lift
+from ..graph.shipped import shipped_graph
+from ..graph.tracer import Tracer
 from ..graph.tracing import RECORDING, weakened
-from ..scalar.formats import FLOATS, HALVES, width
-from ..scalar.value import Value
+from ..scalar.formats import HALVES
 from . import trees
 from .dynamo import unread
-from .functions import GraphFunction, kind_of, promotion_for, trace
+from .functions.base import GraphFunction, kind_of, promotion_for
+from .functions.traced_function import TracedFunction
 from .libraries import library_for, library_of, with_numbers
-from .stand_ins import Number, StandIn
-from .traced import Traced
+from .recording.recorder import as_array
+from .recording.stand_ins import Number, StandIn
 
 Axis = int | Sequence[int] | None
-
-
-def _reduce(x: Any, axis: Axis, keepdims: bool, mean: bool) -> Tracer:
-    return lift(x).reduced(axis, keepdims, mean)
-
-
-def _traced(body: Callable[..., Tracer], given: Sequence[str], dtypes: Sequence[str], *options: Any) -> Graph:
-    def on_converted(*operands: Tracer) -> Tracer:
-        pairs = zip(operands, dtypes, strict=True)
-        return body(*(Tracer(x.as_type(dtype), x.term, dtype) for x, dtype in pairs), *options)
-
-    promotion = Promotion(integer_bits=32)  # the narrowest, so that a sum keeps the type that it was given
-    return trace(on_converted, given, promotion)
-
-
-@functools.lru_cache(1024)
-def _graph(body: Callable[..., Tracer], given: tuple[str, ...], dtypes: tuple[str, ...], *options: Any) -> Graph:
-    """For operands of the `given` types, which count as `dtypes`. Its kernels depend only on the latter."""
-    own, model = (_traced(body, each, dtypes, *options) for each in (given, dtypes))
-    graph = Graph(own.operands, own.results, model.program.converting(given))
-    if own.differentiable:
-        backward = own.vjp(own.differentiable)
-        program = model.vjp(model.differentiable).program.converting([x.dtype for x in backward.operands])
-        wanted = [model.differentiable.index(i) for i in own.differentiable]
-        graph.stored_vjp = Graph(backward.operands, backward.results, program.only(wanted))
-    return graph
-
-
-def shipped_graphs(dtype: str) -> Iterator[Graph]:
-    """Between them, they have every kernel that the functions below and their backward passes take, for a result."""
-    one, two, three = (dtype,), (dtype, dtype), ("bool", dtype, dtype)
-    yield _graph(operations.where, three, three)
-    yield from (_graph(body, two, two) for body in (operations.minimum, operations.maximum))
-    for mean in (False, True) if dtype in FLOATS else (False,) if width(dtype) >= 32 else ():
-        yield from (_graph(_reduce, one, one, axis, False, mean) for axis in (None, 0))
-
-
-@functools.cache
-def _shipped_digests(dtype: str) -> set[str]:
-    return {fusion.digest for fusion in fusions_of(shipped_graphs(dtype)).values()}
-
-
-def converts(fusion: Value) -> bool:
-    """Whether its kernel takes an array of any integer type for each read. Those of the functions below do."""
-    return fusion.digest in _shipped_digests(fusion.args[0].dtype)
 
 
 def as_type(value: Any, dtype: str) -> Any:
@@ -120,28 +75,24 @@ class _Eager(GraphFunction):
 
     def call_now(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
         for x in args:
-            if hasattr(x, "dtypes") and (result := self._in_parts(args)) is not NotImplemented:
-                return result
+            if hasattr(x, "dtypes"):  # a DataFrame or a Dataset, whose columns may differ in type
+                result = library_for(args)[0].in_parts(self, args, self._body is not operations.reduce)
+                if result is not NotImplemented:
+                    return result
         return super().call_now(args, kwargs, key)
 
-    def _in_parts(self, args: tuple[Any, ...]) -> Any:
-        from ..interop.wrapper import Wrapper
-
-        library, _ = library_for(args)
-        return (
-            library.in_parts(self, args, self._body is not _reduce) if isinstance(library, Wrapper) else NotImplemented
-        )
-
-    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, list[Any]]:
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TracedFunction, list[Any]]:
         values = concrete(args)
         promotion, sides = promotion_for(values), slice(self._conditions, None)
         with_bools = [x if type(x) is bool else value for x, value in zip(args, values, strict=True)]
         dtype = _common_type(with_bools[sides], promotion, self.__name__)
-        if self._body is _reduce:
+        if self._body is operations.reduce:
             dtype = promotion.floating(dtype) if self.__name__ == "mean" else promotion.of_sum(dtype)
         dtypes = ("bool",) * self._conditions + (dtype,) * len(values[sides])
         given = tuple(map(_read_as, values, dtypes))
-        traced = Traced(_graph(self._body, given, dtypes, *self._options), range(len(values)), (), trees.LEAF)
+        traced = TracedFunction(
+            shipped_graph(self._body, given, dtypes, *self._options), range(len(values)), (), trees.LEAF
+        )
         return traced, list(map(as_type, values, given))
 
 
@@ -169,10 +120,10 @@ def maximum(x: Any, y: Any) -> Any:
 @unread
 def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     """The sum over some axes, or all. Floats are added in about twice the precision, in an order that never varies."""
-    return _eager("sum", _reduce, 0, axes_of(axis), bool(keepdims), False)(x)
+    return _eager("sum", operations.reduce, 0, axes_of(axis), bool(keepdims), False)(x)
 
 
 @unread
 def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     """The mean over some axes, or all. It is `sum` divided by the number of terms, and rounded once."""
-    return _eager("mean", _reduce, 0, axes_of(axis), bool(keepdims), True)(x)
+    return _eager("mean", operations.reduce, 0, axes_of(axis), bool(keepdims), True)(x)

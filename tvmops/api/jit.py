@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import trees
-from .functions import check_callable, name_of
-from .recorded import RecordedFunction
-from .recording import Recording
+from .functions.base import check_callable, name_of
+from .functions.python_function import RecordedFunction
+from .recording.recorder import Recording
 
 
 class Jitted(RecordedFunction):

@@ -86,7 +86,7 @@ class NumPy(NumPyLike):
 
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
         from ..runtime.graph_on_numpy import run_on_numpy
-        from .masks import run_masked
+        from .running.masked import run_masked
 
         arrays = [x if type(x) in (bool, int, float) else self.accept(x, None) for x in operands]
         subclassed = [x for x in arrays if isinstance(x, np.ndarray) and type(x) is not np.ndarray]

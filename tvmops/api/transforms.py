@@ -13,16 +13,17 @@ from ..graph.differentiate import enter_batch, enter_gradient, leave_batch, leav
 from ..graph.tracer import Tracer, lift
 from ..graph.tracing import NUMBERS, RECORDING
 from ..ops import OPERATORS, OfOrder
-from . import eager, stepwise, trees, unfused
-from .closed import Composed
+from . import eager, trees
 from .dynamo import unread_transform
-from .functions import check_callable, name_of
+from .functions.base import check_callable, name_of
+from .functions.python_function import RecordedFunction
+from .functions.traced_function import TracedFunction
 from .jit import Jitted
 from .operators import Function, function
-from .recorded import RecordedFunction
-from .recording import Recording
-from .stand_ins import Number, StandIn
-from .traced import Traced
+from .recording.closed import Composed
+from .recording.recorder import Recording
+from .recording.stand_ins import Number, StandIn
+from .running import by_operation, unfused
 
 # The steps that a transformation puts on a tape, before and after those of its function.
 
@@ -82,15 +83,15 @@ class Transformed(RecordedFunction):
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self._function)
 
-    def run(self, traced: Traced, operands: Sequence[Any]) -> list[Any]:
+    def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
         if unfused.applies(traced.graph, operands):
             return unfused.run(traced.graph, operands)
         fused = functools.partial(super().run, traced, operands)
-        return stepwise.unless_compiled(fused, traced.graph, operands) if self._needs_no_compiler else fused()
+        return by_operation.unless_compiled(fused, traced.graph, operands) if self._needs_no_compiler else fused()
 
-    def is_fused(self, traced: Traced) -> bool:
+    def is_fused(self, traced: TracedFunction) -> bool:
         return super().is_fused(traced) and not (
-            unfused.applies(traced.graph, ()) or stepwise.NOT_COMPILED in traced.graph.cache
+            unfused.applies(traced.graph, ()) or by_operation.NOT_COMPILED in traced.graph.cache
         )
 
 

@@ -13,7 +13,7 @@ from .differentiate import enter_batch, leave_batch, pull_back, push_forward
 from .operations import where
 from .promotion import Promotion
 from .stages import Program, program_of, symbol_of
-from .tracer import ACTIVE, Trace, Tracer, active_trace, lift
+from .tracer import Trace, Tracer, active_trace, lift, tracing
 
 MOST_NODES = 40_000
 _REMEMBERED = 1024
@@ -129,12 +129,8 @@ class Graph:
 
     def _derived(self, key: Any, operands: Sequence[Operand], body: Callable[[list[Tracer]], list[Tracer]]) -> "Graph":
         if key not in self.cache:
-            trace = Trace(Promotion(), "float64")
-            token = ACTIVE.set(trace)
-            try:
+            with tracing(Promotion()) as trace:
                 self.cache[key] = finish(trace, body([trace.declared(*operand) for operand in operands]))[0]
-            finally:
-                ACTIVE.reset(token)
         return self.cache[key]
 
     def _varying(self, operands: list[Tracer], wanted: Sequence[int]) -> Callable[[list[Tracer]], list[Tracer]]:

@@ -91,6 +91,10 @@ def _extreme(first: Any, second: Any, largest: bool) -> Tracer:
     return combined(select(wins | is_nan(a), a, select(a.equals(b), tie, b)), dtype, operands)
 
 
+def reduce(x: Any, axis: Any, keepdims: bool, mean: bool) -> Tracer:
+    return lift(x).reduced(axis, keepdims, mean)
+
+
 def minimum(x: Any, y: Any) -> Tracer:
     return _extreme(x, y, largest=False)
 

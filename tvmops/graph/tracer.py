@@ -1,14 +1,14 @@
 """A value of the graph that is being built, and its arithmetic."""
 
+import contextlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from ..abi.dtypes import dtype_name
-from ..api.numpy import from_list
 from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, SIGNED, UNSIGNED, compute_dtype, width
 from ..scalar.value import Value, constant, select
 from . import nodes, shapes
@@ -97,17 +97,21 @@ class Trace:
 ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
+@contextlib.contextmanager
+def tracing(promotion: Promotion, argument_dtypes: Sequence[str] = ()) -> Iterator[Trace]:
+    """Start a trace. The types of the function's array arguments decide the precision of its Python numbers."""
+    arrays = [dtype for dtype in argument_dtypes if dtype in REAL]
+    floats = [dtype for dtype in arrays if dtype in FLOATS]
+    number_type = compute_dtype(promotion.of(floats)) if floats else promotion.default_float if arrays else "float64"
+    token = ACTIVE.set(trace := Trace(promotion, number_type))
+    try:
+        yield trace
+    finally:
+        ACTIVE.reset(token)
+
+
 def clamped(number: int) -> int:
     return max(-_LARGEST_WHOLE - 1, min(number, _LARGEST_WHOLE))
-
-
-def as_array(value: Any) -> Any:
-    """NumPy arrays as views, whose shape nobody else can set."""
-    if type(value) is np.ndarray:
-        return value.view()
-    if isinstance(value, list | tuple):
-        return from_list(value)
-    return value if hasattr(value, "dtype") or hasattr(value, "dtypes") else np.asarray(value)
 
 
 def active_trace() -> Trace:

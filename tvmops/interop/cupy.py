@@ -10,8 +10,8 @@ import numpy as np
 
 from ..abi.dtypes import dtype_name, dtype_named
 from ..abi.kernels import is_float32
-from ..api.conversions import CONVERSIONS, conversion
 from ..api.numpy import NumPyLike
+from ..graph.shipped import CONVERSIONS, conversion
 from ..runtime import cuda
 from ..runtime.binding import Place
 from ..runtime.graph_on_addresses import addressed_call

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..abi.dtypes import dtype_named
 from ..api.libraries import library_of
-from ..api.steps import Labels, Step, run_in_steps
+from ..api.running.by_stage import Labels, Step, run_in_steps
 from ..graph.graph import Graph
 from ..runtime.threads import as_task
 from ..scalar.formats import FLOATS

@@ -1,19 +1,19 @@
 """Kinds of array that hold other arrays. A call goes to what they hold, and its results are wrapped again."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..api import unfused
 from ..api.eager import as_type
-from ..api.functions import run_graph
+from ..api.functions.base import run_graph
 from ..api.libraries import library_of
 from ..api.numpy import LIBRARY as NUMPY
 from ..api.operators import function
-from ..api.traits import Traits
+from ..api.running import unfused
 from ..graph.graph import Graph
+from ..graph.traits import Traits
 from ..runtime.library import Binding
 
 
@@ -66,10 +66,6 @@ class Wrapper(Binding, ABC):
     @abstractmethod
     def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Any:
         """The call's result."""
-
-    def in_parts(self, function: Callable[..., Any], operands: Sequence[Any], is_elementwise: bool) -> Any:
-        """The function of each column or variable, so that each keeps its own type. NotImplemented if all are one."""
-        return NotImplemented
 
     def apply_into(self, call: OperatorCall, operands: Sequence[Any], out: Any) -> Any:
         if not isinstance(out, np.ndarray):

@@ -9,9 +9,9 @@ import xarray as xr
 
 from ..abi.dtypes import dtype_name
 from ..api.libraries import library_of
-from ..api.steps import Labels
-from ..api.traits import Traits
+from ..api.running.by_stage import Labels
 from ..graph.graph import Graph
+from ..graph.traits import Traits
 from .wrapper import OperatorCall, Wrapper, keeps_shape, run_held, sole_array
 
 _ARRAYS = (xr.DataArray, xr.Variable)

@@ -12,8 +12,8 @@ from .layout import Layout
 from .task import Task
 
 if TYPE_CHECKING:
-    from ..api.traits import Traits
     from ..graph.graph import Graph
+    from ..graph.traits import Traits
 
 
 class Binding:
@@ -30,6 +30,10 @@ class Binding:
     def take_over_graph(self, graph: "Graph", operands: Sequence[Any]) -> list[Any]:
         """A graph's results. Each operand is a Python number, or an array of the type that the graph has for it."""
         raise TypeError(f"{self.name} arrays cannot be passed to a function that runs as a graph")
+
+    def in_parts(self, function: Callable[..., Any], operands: Sequence[Any], is_elementwise: bool) -> Any:
+        """The function of each column or variable, so that each keeps its own type. NotImplemented if all are one."""
+        return NotImplemented
 
     def operand_type(self, array: Any) -> tuple[str, bool]:
         """Its type, and whether it is weak: whether it yields to another float type, as a Python number does."""

@@ -9,11 +9,11 @@ import numpy as np
 from ..abi.errors import TvmopsError
 from ..abi.ffi import tvm_ffi
 from ..abi.kernels import storage_dtype
-from ..api import unfused
-from ..api.functions import GraphFunction
+from ..api.export.loading import LoadedFunction
+from ..api.functions.base import GraphFunction
 from ..api.jit import Jitted
-from ..api.loading import LoadedFunction
 from ..api.operators import Function
+from ..api.running import unfused
 from ..api.transforms import Transformed
 from ..api.trees import is_number
 from ..graph.graph import Graph

@@ -21,14 +21,13 @@ from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
 from ..abi.manifest import FORMAT, Manifest, user_modules
 from ..abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
-from ..api.conversions import CONVERSIONS, conversion
-from ..api.eager import shipped_graphs
 from ..compiler import fused, toolchain
 from ..compiler.cuda import nvrtc
 from ..compiler.objects import Unit, content_of
 from ..compiler.xla_handler import handler_objects
 from ..graph.graph import fusions_of
 from ..graph.promotion import INTEGERS
+from ..graph.shipped import CONVERSIONS, conversion, shipped_graphs
 from ..runtime.cores import usable_cores
 from ..scalar.formats import FLOATS
 from . import records, store

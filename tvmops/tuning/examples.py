@@ -10,7 +10,7 @@ import numpy as np
 
 from ..abi.errors import TvmopsError
 from ..accuracy.floats import numpy_dtype, to_bits
-from ..api.functions import GraphFunction
+from ..api.functions.base import GraphFunction
 from ..api.numpy import DLPACK_CUDA
 from ..api.trees import is_number
 from ..graph.graph import Graph

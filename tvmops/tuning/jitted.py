@@ -12,11 +12,11 @@ import numpy as np
 from ..abi.errors import TvmopsError
 from ..abi.kernels import modes_of
 from ..abi.targets import Target
-from ..api import unfused
-from ..api.functions import GraphFunction
+from ..api.export.loading import LoadedFunction
+from ..api.functions.base import GraphFunction
 from ..api.jit import Jitted
-from ..api.loading import LoadedFunction
 from ..api.operators import Function
+from ..api.running import unfused
 from ..api.transforms import Transformed
 from ..graph import nodes
 from ..graph.graph import Graph, fusions_of

@@ -9,8 +9,8 @@ from tvm import tirx
 
 from ...abi.kernels import storage_dtype
 from ...abi.launch_table import HEADER, MOST_AXES, PIECE, SKIP, SUM, words
-from ...api.eager import converts
 from ...graph.promotion import INTEGERS
+from ...graph.shipped import converts
 from ...scalar.formats import FLOATS, compute_dtype, width
 from ...scalar.value import Value, constant, parameter, select
 from ...te.formula import Expr

@@ -13,7 +13,7 @@ from jax.interpreters import ad, batching
 from ...abi.dtypes import dtype_name, dtype_named
 from ...abi.kernels import storage_dtype
 from ...abi.launch_table import FINISH
-from ...api.steps import Labels, Lengths, Step, run_in_steps
+from ...api.running.by_stage import Labels, Lengths, Step, run_in_steps
 from ...graph.graph import Graph
 from ...graph.plan import Launch, plan_of
 from ...graph.stages import symbol_of

@@ -24,7 +24,7 @@ from torch.autograd import forward_ad
 from ...abi.kernels import computing_dtype, is_float32
 from ...api.dispatch import call, check_out, prepare
 from ...api.dynamo import UNREAD
-from ...api.functions import GraphFunction
+from ...api.functions.base import GraphFunction
 from ...api.libraries import with_numbers
 from ...graph.graph import Graph
 from ...ops import OPERATORS, OfOrder

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from ...api.closed import Composed, Proof, prove
 from ...api.dispatch import call
 from ...api.dynamo import UNREAD
 from ...api.jit import Jitted
 from ...api.operators import Function
+from ...api.recording.closed import Composed, Proof, prove
 from .binding import IN_DYNAMO_GRAPH
 from .constants import constant_result
 

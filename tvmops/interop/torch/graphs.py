@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ...api.functions import run_graph
-from ...api.steps import Lengths, Step, run_in_steps
+from ...api.functions.base import run_graph
+from ...api.running.by_stage import Lengths, Step, run_in_steps
 from ...graph.graph import Graph
 from ...runtime.graph_on_addresses import addressed_call
 from ...scalar.formats import FLOATS

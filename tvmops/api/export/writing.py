@@ -15,23 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from ..abi.dtypes import dtype_name, dtype_named
-from ..abi.forks import fork_waits
-from ..abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
-from ..graph.graph import fusions_of
-from ..graph.nodes import OPERANDS
-from ..graph.promotion import REAL
-from ..graph.stages import Stage, innermost, symbol_of
-from ..runtime.compiler_import import importing_compiler
-from ..runtime.host import this_host
-from ..scalar.formats import FLOATS
-from ..scalar.value import Value
-from . import trees
-from .functions import check_callable
-from .jit import Jitted
+from ...abi.dtypes import dtype_name, dtype_named
+from ...abi.forks import fork_waits
+from ...abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
+from ...graph.graph import fusions_of
+from ...graph.nodes import OPERANDS
+from ...graph.promotion import REAL
+from ...graph.stages import Stage, innermost, symbol_of
+from ...runtime.compiler_import import importing_compiler
+from ...runtime.host import this_host
+from ...scalar.formats import FLOATS
+from ...scalar.value import Value
+from .. import trees
+from ..functions.base import check_callable
+from ..functions.python_function import RecordedFunction
+from ..functions.traced_function import TracedFunction
+from ..jit import Jitted
 from .loading import FORMAT, MANIFEST
-from .recorded import RecordedFunction
-from .traced import Traced
 from .variants import groups_of, variants_of
 
 
@@ -62,7 +62,7 @@ def _targets(given: Any) -> list[Target]:
 
 def _architectures(given: Any, targets: Sequence[Target]) -> list[str]:
     with fork_waits():
-        from ..compiler.cuda import nvrtc
+        from ...compiler.cuda import nvrtc
 
     if TARGETS["cuda"] in targets:
         return nvrtc.checked_architectures(CUDA_ARCHITECTURES if given is None else _items(given))
@@ -112,7 +112,7 @@ def _is_same(one: Any, other: Any) -> bool:
     return not isinstance(one, np.ndarray) or one.tobytes() == np.asarray(other).tobytes()
 
 
-def _trace(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds: Sequence[str]) -> Traced:
+def _trace(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds: Sequence[str]) -> TracedFunction:
     kwargs = {parameter["name"]: 0.0 for parameter in parameters if "by_name" in parameter}
     leaves, tree = trees.flatten(f.marked((0.0,) * (len(parameters) - len(kwargs)), kwargs))
     if len(leaves) != len(parameters):
@@ -127,7 +127,7 @@ def _trace(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds: Seq
     return first
 
 
-def _symbols(traced: Traced) -> list[str]:
+def _symbols(traced: TracedFunction) -> list[str]:
     return [symbol_of(stage.fusion) for stage in traced.graph.program.stages]
 
 
@@ -142,7 +142,7 @@ def _as_jitted(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds:
 
 def _variants(
     f: RecordedFunction, parameters: Sequence[dict[str, Any]], dtypes: Any, name: str
-) -> dict[tuple[str, ...], Traced]:
+) -> dict[tuple[str, ...], TracedFunction]:
     """A number mostly serves as an array. Where that would change the result, it has a signature of its own."""
     kinds = tuple(_kinds(parameters, dtypes, name))
     found = {kinds: (traced := _trace(f, parameters, kinds))}
@@ -152,7 +152,7 @@ def _variants(
     return found
 
 
-def _described(stage: Stage, traced: Traced, names: Sequence[str]) -> dict[str, Any]:
+def _described(stage: Stage, traced: TracedFunction, names: Sequence[str]) -> dict[str, Any]:
     """For those who call a kernel from another language. What is not an argument goes by its kind, in brackets."""
 
     def name_of(leaf: Value) -> str:
@@ -182,7 +182,9 @@ class _Writer:
         self.files[name] = data
         return {"file": name, "dtype": dtype, "shape": value.shape}
 
-    def signature(self, traced: Traced, names: Sequence[str], kinds: Sequence[str], gradients: bool) -> dict[str, Any]:
+    def signature(
+        self, traced: TracedFunction, names: Sequence[str], kinds: Sequence[str], gradients: bool
+    ) -> dict[str, Any]:
         graph = traced.graph.only(range(len(traced.graph.results)))
         graph = graph.with_backward_pass() if gradients else graph
         self.fusions |= fusions_of([graph])
@@ -200,8 +202,8 @@ class _Writer:
     @fork_waits()
     def library(self, target: Target, architectures: Sequence[str]) -> dict[str, Any]:
         with importing_compiler():
-            from ..compiler.fused import build_library
-        from ..runtime.fused_kernels import tuned_decisions
+            from ...compiler.fused import build_library
+        from ...runtime.fused_kernels import tuned_decisions
 
         with tempfile.TemporaryDirectory() as scratch:
             path = Path(scratch, f"{target.name}.so")

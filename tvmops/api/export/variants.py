@@ -3,17 +3,17 @@
 import itertools
 from collections.abc import Sequence
 
-from ..graph import nodes
-from ..graph.numbers import declaration_of
-from ..scalar.formats import FLOATS, HALVES
-from ..scalar.value import in_order
-from .traced import Traced
+from ...graph import nodes
+from ...graph.numbers import declaration_of
+from ...scalar.formats import FLOATS, HALVES
+from ...scalar.value import in_order
+from ..functions.traced_function import TracedFunction
 
 _MOST_VARIANTS, _MOST_COMBINED = 16, 8
 _EXACT = ("cast", "neg", "relabel", "spread", "sum", *nodes.OPERANDS)
 
 
-def groups_of(traced: Traced, kinds: Sequence[str]) -> list[list[int]]:
+def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
     """The groups of array arguments that cannot all be numbers, since work among numbers is Python's."""
     floats = {place for place, kind in enumerate(kinds) if kind in FLOATS}
     ordered = in_order(traced.graph.results)

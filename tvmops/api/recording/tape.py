@@ -8,12 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..abi.dtypes import dtype_name
-from ..graph.graph import Graph, finish
-from ..graph.promotion import REAL, Promotion
-from ..graph.tracer import ACTIVE, Trace, lift, traced_step
-from ..scalar.formats import FLOATS, compute_dtype
-from .traits import Traits, traits_of
+from ...abi.dtypes import dtype_name
+from ...graph.graph import Graph, finish
+from ...graph.promotion import Promotion
+from ...graph.tracer import Trace, lift, traced_step, tracing
+from ...graph.traits import Traits, traits_of
 
 _REMEMBERED = 512
 
@@ -57,42 +56,35 @@ class Blueprint(NamedTuple):
     traits: Traits
 
 
+def _traced_input(trace: Trace, kind: Any) -> Any:
+    if type(kind) is Literal:
+        trace.inputs += 1
+        return kind.value
+    if type(kind) is tuple:
+        return trace.array(*kind)
+    if kind is bool or kind is np.bool_:
+        return trace.flag(weak=kind is bool)
+    if issubclass(kind, np.generic) and trace.promotion.integers_widen:
+        return trace.scalar(dtype_name(np.dtype(kind)))
+    return trace.number(whole=issubclass(kind, int | np.integer))
+
+
 @contextlib.contextmanager
-def tracing(kinds: Sequence[Any], promotion: Promotion, arguments: int) -> Iterator[tuple[Trace, list[Any]]]:
-    """A new trace, and what stands for each input in it."""
-    arrays = [kind[0] for kind in kinds[:arguments] if type(kind) is tuple and kind[0] in REAL]
-    floats = [dtype for dtype in arrays if dtype in FLOATS]
-    number_type = compute_dtype(promotion.of(floats)) if floats else promotion.default_float if arrays else "float64"
-    trace = Trace(promotion, number_type)
-
-    def entered(kind: Any) -> Any:
-        if type(kind) is Literal:
-            trace.inputs += 1
-            return kind.value
-        if type(kind) is tuple:
-            return trace.array(*kind)
-        if kind is bool or kind is np.bool_:
-            return trace.flag(weak=kind is bool)
-        if issubclass(kind, np.generic) and promotion.integers_widen:
-            return trace.scalar(dtype_name(np.dtype(kind)))
-        return trace.number(whole=issubclass(kind, int | np.integer))
-
-    token = ACTIVE.set(trace)
-    try:
-        yield trace, list(map(entered, kinds))
-    finally:
-        ACTIVE.reset(token)
+def _played(tape: Tape, promotion: Promotion) -> Iterator[tuple[Trace, list[Any]]]:
+    """Play the tape on tracers. Yields the trace, which is still active, and the outputs."""
+    with tracing(promotion, [kind[0] for kind in tape.kinds[: tape.arguments] if type(kind) is tuple]) as trace:
+        yield trace, tape.play([_traced_input(trace, kind) for kind in tape.kinds], traced_step)
 
 
 @functools.lru_cache(_REMEMBERED)
 def blueprint_of(tape: Tape, promotion: Promotion) -> Blueprint:
-    with tracing(tape.kinds, promotion, tape.arguments) as (trace, inputs):
-        graph, sources = finish(trace, tape.play(inputs, traced_step))
+    with _played(tape, promotion) as (trace, outputs):
+        graph, sources = finish(trace, outputs)
     return Blueprint(graph, sources, trace.captured, traits_of(graph, tape.steps))
 
 
 @functools.lru_cache(_REMEMBERED)
 def dtype_of(tape: Tape, promotion: Promotion) -> str:
     """Of its one output."""
-    with tracing(tape.kinds, promotion, tape.arguments) as (_, inputs):
-        return lift(*tape.play(inputs, traced_step)).dtype_name
+    with _played(tape, promotion) as (_, outputs):
+        return lift(*outputs).dtype_name

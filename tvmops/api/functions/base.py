@@ -1,25 +1,25 @@
 """Functions that run as graphs: how a call's arguments become operands, and its results come back."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
-from ..graph.graph import Graph, finish
-from ..graph.promotion import Promotion
-from ..graph.tracer import ACTIVE, Tracer
-from ..graph.tracing import RECORDING
-from ..runtime.graph_on_numpy import NumPyCall
-from ..runtime.library import AddressedLibrary
-from . import stepwise, trees
-from .closed import Composed
-from .dynamo import call_unread, dynamo_is_reading
-from .libraries import library_for, library_of
-from .recording import Recording, Unforeseen
+from ...graph.graph import Graph
+from ...graph.promotion import Promotion
+from ...graph.tracer import ACTIVE
+from ...graph.tracing import RECORDING
+from ...runtime.graph_on_numpy import NumPyCall
+from ...runtime.library import AddressedLibrary
+from .. import trees
+from ..dynamo import call_unread, dynamo_is_reading
+from ..libraries import library_for, library_of
+from ..recording.closed import Composed
+from ..recording.recorder import Recording, Unforeseen
+from ..running import by_operation
 from .shortcuts import Known, Planned, Shortcut
-from .tape import tracing
-from .traced import Traced
+from .traced_function import TracedFunction
 
 REMEMBERED = 256
 _BY_VALUE = frozenset((bool, str, type(None)))
@@ -39,12 +39,6 @@ def promotion_for(leaves: Sequence[Any]) -> Promotion:
 def kind_of(leaf: Any) -> Any:
     """What tracing needs to know of a leaf: int or float for a Python number, and else its type and weakness."""
     return trees.number_type(leaf) or library_of(leaf).operand_type(leaf)
-
-
-def trace(body: Callable[..., Tracer], dtypes: Sequence[str], promotion: Promotion) -> Graph:
-    """Of one of tvmops's own functions of tracers."""
-    with tracing([(dtype, False) for dtype in dtypes], promotion, len(dtypes)) as (under_way, tracers):
-        return finish(under_way, [body(*tracers)])[0]
 
 
 def _is_plain(x: Any, leaf: Any) -> bool:
@@ -150,7 +144,7 @@ class GraphFunction(Composed):
             self._remember(key, traced, values[: len(values) - len(traced.captured)], args, kwargs)
         return answer
 
-    def _results(self, traced: Traced, values: Sequence[Any]) -> list[Any]:
+    def _results(self, traced: TracedFunction, values: Sequence[Any]) -> list[Any]:
         if not traced.sources and not traced.graph.results:
             return []
         operands = traced.operands(values)
@@ -161,7 +155,9 @@ class GraphFunction(Composed):
             return tape.play([values[place] for place in places])
         return self.run(traced, operands) if traced.graph.results else []
 
-    def _remember(self, key: Hashable, traced: Traced, leaves: list[Any], args: Any, kwargs: dict[str, Any]) -> None:
+    def _remember(
+        self, key: Hashable, traced: TracedFunction, leaves: list[Any], args: Any, kwargs: dict[str, Any]
+    ) -> None:
         given, static = (*args, *kwargs.values()), self._static_places(args, kwargs)
         places = [place for place, x in enumerate(given) if place not in static and type(x) not in _BY_VALUE]
         if len(places) != len(leaves) or any(type(given[place]) not in (int, tuple, *_BY_VALUE) for place in static):
@@ -187,7 +183,7 @@ class GraphFunction(Composed):
     keeps_order = True
     """Whether the leaves of keyword arguments are in the order that they are passed in."""
 
-    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, list[Any]]:
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TracedFunction, list[Any]]:
         """The function for these arguments, and the call's values."""
         raise NotImplementedError
 
@@ -199,12 +195,12 @@ class GraphFunction(Composed):
         """A call on tracers, for a function that is a step of a tape."""
         raise NotImplementedError
 
-    def run(self, traced: Traced, operands: Sequence[Any]) -> list[Any]:
-        if traced.graph.is_complex and stepwise.applies(traced.graph, operands):
-            return stepwise.run(traced.graph, operands)
+    def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
+        if traced.graph.is_complex and by_operation.applies(traced.graph, operands):
+            return by_operation.run(traced.graph, operands)
         return run_graph(traced.graph, operands)
 
-    def is_fused(self, traced: Traced) -> bool:
+    def is_fused(self, traced: TracedFunction) -> bool:
         """Whether `run` takes the graph's own kernels."""
         return not traced.graph.is_complex
 

@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ..graph.numbers import Converter, converters
-from ..runtime.graph_on_addresses import AddressedCall, addressed_call
-from ..runtime.graph_on_numpy import NumPyCall
-from ..runtime.library import AddressedLibrary
-from . import trees
-from .traced import Traced
+from ...graph.numbers import Converter, converters
+from ...runtime.graph_on_addresses import AddressedCall, addressed_call
+from ...runtime.graph_on_numpy import NumPyCall
+from ...runtime.library import AddressedLibrary
+from .. import trees
+from .traced_function import TracedFunction
 
 
 class Shortcut(NamedTuple):
     """All that a call on NumPy arrays of known layouts needs."""
 
-    traced: Traced
+    traced: TracedFunction
     call: NumPyCall | None
     places: Sequence[int] | None
     """Of the arguments that are leaves, unless all are."""
@@ -32,7 +32,7 @@ class Shortcut(NamedTuple):
 class Planned(NamedTuple):
     """As `Shortcut`, for the arrays of PyTorch or CuPy."""
 
-    traced: Traced
+    traced: TracedFunction
     call: AddressedCall
     numbers: Sequence[tuple[int, Converter]]
     """The operands that are numbers, and what each is passed through."""
@@ -40,7 +40,7 @@ class Planned(NamedTuple):
     """See `AddressedLibrary.guard_of`."""
 
     @classmethod
-    def of(cls, library: AddressedLibrary, traced: Traced, values: Sequence[Any]) -> "Planned | None":
+    def of(cls, library: AddressedLibrary, traced: TracedFunction, values: Sequence[Any]) -> "Planned | None":
         """None unless each operand goes to the kernels as it is, at every call."""
         operands, kinds = traced.operands(values), traced.graph.operands
         is_array = [isinstance(x, library.array_type) for x in operands]
@@ -72,7 +72,7 @@ class Known(NamedTuple):
 
     places: Sequence[int] | None
     """Of the arguments that are leaves, unless all are."""
-    by_signature: dict[Hashable, Traced]
+    by_signature: dict[Hashable, TracedFunction]
     library: Any
     """If it is an `AddressedLibrary`."""
     planned: dict[Hashable, Planned]

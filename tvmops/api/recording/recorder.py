@@ -9,12 +9,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..graph.promotion import Promotion
-from ..graph.tracer import as_array, check_operations
-from ..graph.tracing import NUMBERS, RECORDING, WeakFloat
-from ..scalar.formats import FORMATS
-from . import tape, trees
-from .libraries import library_for, library_of
+from ...graph.promotion import Promotion
+from ...graph.tracer import check_operations
+from ...graph.tracing import NUMBERS, RECORDING, WeakFloat
+from ...scalar.formats import FORMATS
+from .. import trees
+from ..libraries import library_for, library_of
+from ..numpy import from_list
+from . import tape
 from .stand_ins import Number, StandIn
 from .tape import Literal, Step, Tape
 
@@ -26,6 +28,15 @@ _MOST_SEPARATE, _MOST_OPERANDS = 128, 384
 _SCALARS = NUMBERS | {np.bool_, *(np.dtype(code).type for code in "efdbhilqBHI")}
 _SAMPLE = 1024
 _SMALLEST = FORMATS["float32"].smallest_normal
+
+
+def as_array(value: Any) -> Any:
+    """NumPy arrays as views, whose shape nobody else can set."""
+    if type(value) is np.ndarray:
+        return value.view()
+    if isinstance(value, list | tuple):
+        return from_list(value)
+    return value if hasattr(value, "dtype") or hasattr(value, "dtypes") else np.asarray(value)
 
 
 class Unforeseen(Exception):

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..graph import nodes, shapes
-from ..graph.graph import Graph, Operand
-from ..runtime.graph_on_numpy import run_on_numpy
-from ..scalar.value import Value, in_order, rewrite_all, select
-from . import stepwise
-from .views import Call, View
+from ...graph import nodes, shapes
+from ...graph.graph import Graph, Operand
+from ...runtime.graph_on_numpy import run_on_numpy
+from ...scalar.value import Value, in_order, rewrite_all, select
+from . import by_operation
+from .views import NamedAxes, View
 
 
-class _Masks(Call):
+class _Masks(NamedAxes):
     def __init__(self, operands: Sequence[Any]) -> None:
         super().__init__(
             [np.ma.getmaskarray(x) if np.ma.isMA(x) else np.broadcast_to(False, np.shape(x)) for x in operands]
@@ -91,6 +91,6 @@ def run_masked(graph: Graph, operands: Sequence[Any]) -> list[np.ma.MaskedArray]
     extra = [masks.of(*terms) if len(terms) == 1 else masks.unmasked(*terms) for terms in sources]
     inputs = [*bare, *map(np.asarray, extra)]
     fused = functools.partial(run_on_numpy, skipping, inputs)
-    arrays = stepwise.unless_compiled(fused, skipping, inputs) if sources and graph.is_precompiled else fused()
+    arrays = by_operation.unless_compiled(fused, skipping, inputs) if sources and graph.is_precompiled else fused()
     results = zip(arrays, graph.results, strict=True)
     return [np.ma.array(array, mask=np.array(masks.of(result.args[1]))) for array, result in results]

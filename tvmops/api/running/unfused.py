@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from ..abi.kernels import mode_of, modes_of
-from ..graph import nodes
-from ..graph.graph import Graph
-from ..ops import OPERATORS
-from ..scalar.formats import FLOATS, compute_dtype
-from ..scalar.value import Value
-from .libraries import library_for
-from .operators import function
-from .views import Call, View
+from ...abi.kernels import mode_of, modes_of
+from ...graph import nodes
+from ...graph.graph import Graph
+from ...ops import OPERATORS
+from ...scalar.formats import FLOATS, compute_dtype
+from ...scalar.value import Value
+from ..libraries import library_for
+from ..operators import function
+from .views import NamedAxes, View
 
-_Step: TypeAlias = Callable[[Call], View]
+_Step: TypeAlias = Callable[[NamedAxes], View]
 
 
 def _input(node: Value, dtype: str, converts: bool = True) -> _Step | None:
@@ -28,7 +28,7 @@ def _input(node: Value, dtype: str, converts: bool = True) -> _Step | None:
     if node.op == "parameter" and node.dtype in FLOATS and node.dtype != dtype:
         return None
 
-    def step(call: Call) -> View:
+    def step(call: NamedAxes) -> View:
         value = node.payload if node.op == "constant" else call.operands[node.payload]
         array = call.array(value, dtype) if converts else value
         return View(array, list(range(-len(getattr(array, "shape", ())), 0)))
@@ -68,7 +68,7 @@ def _triangle(node: Value, dtype: str) -> _Step | None:
 def _computed(node: Value, dtype: str) -> _Step | None:
     if node.op == "relabel" or (node.op == "sum" and node.payload == "sum"):
         inner = _computed(node.args[0], dtype)
-        work = Call.summed if node.op == "sum" else Call.moved
+        work = NamedAxes.summed if node.op == "sum" else NamedAxes.moved
         return inner and (lambda call: work(call, inner(call), node))
     if node.op == "cast" and any(
         x.op == "primitive" and nodes.SINGLE in x.payload.name for x in (*node.args, *node.args[0].args)
@@ -94,5 +94,5 @@ def applies(graph: Graph, operands: Sequence[Any]) -> bool:
 
 
 def run(graph: Graph, operands: Sequence[Any]) -> list[Any]:
-    call = Call(operands)
+    call = NamedAxes(operands)
     return [call.result(step(call), result) for step, result in zip(_steps(graph), graph.results, strict=True) if step]

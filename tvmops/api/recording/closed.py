@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .dynamo import HOOKED
-from .operators import Function
+from ..dynamo import HOOKED
+from ..operators import Function
 
 _INSTRUCTIONS = frozenset(
     """

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..graph import shapes
-from ..scalar.value import Value
-from . import trees
-from .libraries import library_for, library_of
-from .operators import function
+from ...graph import shapes
+from ...scalar.value import Value
+from .. import trees
+from ..libraries import library_for, library_of
+from ..operators import function
 
 
 class View(NamedTuple):
@@ -20,7 +20,7 @@ class View(NamedTuple):
         return dict(zip(self.axes, getattr(self.array, "shape", ()), strict=True))
 
 
-class Call:
+class NamedAxes:
     def __init__(self, operands: Sequence[Any]) -> None:
         self.operands = operands
         self.library, self.leader = library_for(operands or [0.0])
@@ -68,7 +68,7 @@ class Call:
         return View(function(mask.payload, "value")(self.aligned(view, axes, shape), k), axes)
 
     def summed(self, view: View, node: Value) -> View:
-        from . import eager
+        from .. import eager
 
         source, target = map(self.shape, node.args[1:])
         axes = shapes.logical_order(source)

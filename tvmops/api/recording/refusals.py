@@ -2,6 +2,9 @@
 
 from typing import Any, NoReturn
 
+from ...ops import OPERATORS
+
+_ARRAY_FUNCTIONS = ("where", "minimum", "maximum", "sum", "mean")
 WRITE_TO_ARRAY = "+= and out= cannot write a traced value to an array; write a = a + x, and return it"
 
 
@@ -10,10 +13,8 @@ def _refuse(what: str, advice: str) -> NoReturn:
 
 
 def foreign(name: str) -> NoReturn:
-    import tvmops
-
     short = {"absolute": "abs"}.get(name := name.rpartition(".")[2], name)
-    advice = f"Use tvmops.{short}" if hasattr(tvmops, short) else "Use tvmops's own functions"
+    advice = f"Use tvmops.{short}" if short in OPERATORS or short in _ARRAY_FUNCTIONS else "Use tvmops's own functions"
     _refuse(f"The foreign function {name} was given", f"{advice}, or call it outside and pass its result in.")
 
 

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..graph.tracer import as_array
-from ..graph.tracing import NUMBERS
-from . import trees
-from .closed import Proof, is_immutable, prove
-from .functions import REMEMBERED, GraphFunction, kind_of, promotion_for
-from .libraries import with_numbers
-from .recording import Recording, Unforeseen
-from .stand_ins import Number
-from .tape import blueprint_of
-from .traced import Traced
+from ...graph.tracing import NUMBERS
+from .. import trees
+from ..libraries import with_numbers
+from ..recording.closed import Proof, is_immutable, prove
+from ..recording.recorder import Recording, Unforeseen, as_array
+from ..recording.stand_ins import Number
+from ..recording.tape import blueprint_of
+from .base import REMEMBERED, GraphFunction, kind_of, promotion_for
+from .traced_function import TracedFunction
 
 _OPEN_CALLS = 16  # after a number is rebound. It may change at every call, and a proof costs more than a recording
 
@@ -37,7 +36,7 @@ class RecordedFunction(GraphFunction):
     def __init__(self, name: str, f: Callable[..., Any]) -> None:
         super().__init__(name)
         self._function: Callable[..., Any] = f
-        self._traced: dict[Hashable, Traced | None] = {}
+        self._traced: dict[Hashable, TracedFunction | None] = {}
         """None for a signature with which it needs the values of its numbers."""
         self._proof: Proof | None = None
         self._is_open, self._open_calls = False, 0
@@ -54,7 +53,7 @@ class RecordedFunction(GraphFunction):
             {name: trees.static(x) if name in self.static else x for name, x in kwargs.items()},
         )
 
-    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, list[Any]]:
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TracedFunction, list[Any]]:
         leaves, tree = trees.flatten(self.marked(args, kwargs))
         leaves = [leaf if trees.is_number(leaf) else as_array(leaf) for leaf in with_numbers(leaves)]
         kinds = tuple(map(kind_of, leaves))
@@ -65,7 +64,7 @@ class RecordedFunction(GraphFunction):
         recording = Recording(leaves, fixes_numbers=False, copies_arrays=proof is None)
         return self._record(recording, tree, recording.arguments(kinds, "plain"))
 
-    def for_export(self, tree: trees.Tree, kinds: Sequence[Any]) -> Traced:
+    def for_export(self, tree: trees.Tree, kinds: Sequence[Any]) -> TracedFunction:
         """All that it reads from outside is fixed, and the kernel does the arithmetic among its numbers."""
         models = [np.empty(0, bool) if type(kind) is tuple else kind() for kind in kinds]
         recording = Recording(models, fixes_numbers=True, copies_arrays=True)
@@ -86,7 +85,7 @@ class RecordedFunction(GraphFunction):
             self._is_open = self._proof is None
         return self._proof
 
-    def _kept(self, tree: trees.Tree, kinds: tuple[Any, ...], leaves: list[Any]) -> Traced | None:
+    def _kept(self, tree: trees.Tree, kinds: tuple[Any, ...], leaves: list[Any]) -> TracedFunction | None:
         key = tree, kinds, promotion_for(leaves), tuple([type(x) in (int, float) for x in leaves])
         traced: Any = self._traced.get(key, False)
         if traced is False or (traced and not traced.proof.holds()):
@@ -95,7 +94,7 @@ class RecordedFunction(GraphFunction):
             traced = self._traced[key] = self._record_closed(tree, kinds, leaves)
         return traced
 
-    def _record_closed(self, tree: trees.Tree, kinds: tuple[Any, ...], leaves: list[Any]) -> Traced | None:
+    def _record_closed(self, tree: trees.Tree, kinds: tuple[Any, ...], leaves: list[Any]) -> TracedFunction | None:
         if (proof := prove(self._function)) is None or proof.has_arrays:
             return None
         recording = Recording(leaves, fixes_numbers=not proof.has_numbers, copies_arrays=False)
@@ -106,7 +105,7 @@ class RecordedFunction(GraphFunction):
 
     def _record(
         self, recording: Recording, tree: trees.Tree, given: list[Any], returns_numbers: bool = True
-    ) -> tuple[Traced, list[Any]]:
+    ) -> tuple[TracedFunction, list[Any]]:
         try:
             args, kwargs = trees.unflatten(tree, given)
             outputs, results = trees.flatten(recording.run(self.recorded, args, kwargs), opens_lists=True)
@@ -123,4 +122,4 @@ class RecordedFunction(GraphFunction):
         sources, captured = [places[source] for source in sources], values[len(given) :]
         plain = None if traits.is_transformed else (tape, recording.origins)
         arithmetic, passed = recording.arithmetic, list(numbers.items())
-        return Traced(graph, sources, captured, results, arithmetic, passed, None, traits, plain), values
+        return TracedFunction(graph, sources, captured, results, arithmetic, passed, None, traits, plain), values

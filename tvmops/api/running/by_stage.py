@@ -8,12 +8,12 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from ..graph import nodes, shapes
-from ..graph.graph import Graph, Operand
-from ..graph.shapes import Shape
-from ..graph.stages import VIRTUAL, Program, Stage, innermost, is_mean
-from ..scalar.value import Value
-from .views import Call, View
+from ...graph import nodes, shapes
+from ...graph.graph import Graph, Operand
+from ...graph.shapes import Shape
+from ...graph.stages import VIRTUAL, Program, Stage, innermost, is_mean
+from ...scalar.value import Value
+from .views import NamedAxes, View
 
 _OUTER = 1 << 20  # the first level for the axes of a library's own vmap, beyond any of the graph's
 
@@ -106,7 +106,7 @@ class Step(NamedTuple):
         return Graph(operands, [nodes.spread(buffer, buffer.args[0]) for buffer in results], program)
 
 
-class _Stepper(Call):
+class _Stepper(NamedAxes):
     def __init__(self, operands: Sequence[Any], outer: int) -> None:
         super().__init__(operands)
         self.shape = lengths = Lengths([getattr(x, "shape", ()) for x in operands], outer)

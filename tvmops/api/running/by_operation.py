@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ..abi.errors import TvmopsError
-from ..abi.kernels import mode_of
-from ..graph import nodes, shapes
-from ..graph.graph import Graph
-from ..ops import OPERATORS, Elementwise
-from ..scalar.formats import COMPLEX, SIGNED
-from ..scalar.value import Value, in_order
-from .operators import function
-from .views import Call, View
+from ...abi.errors import TvmopsError
+from ...abi.kernels import mode_of
+from ...graph import nodes, shapes
+from ...graph.graph import Graph
+from ...ops import OPERATORS, Elementwise
+from ...scalar.formats import COMPLEX, SIGNED
+from ...scalar.value import Value, in_order
+from ..operators import function
+from .views import NamedAxes, View
 
 NOT_COMPILED = "not compiled"
 """In a graph's cache, once that has failed."""
@@ -33,7 +33,7 @@ _OTHERS = (*nodes.OPERANDS, "constant", "count", "cast", "relabel", "sum", "keep
 
 
 def _where(condition: Any, x: Any, y: Any) -> Any:
-    from .eager import where
+    from ..eager import where
 
     return where(condition, x, y)
 
@@ -70,10 +70,10 @@ def _steps(graph: Graph) -> list[tuple[Value, Callable[..., Any] | None, Sequenc
 
 def applies(graph: Graph, operands: Sequence[Any]) -> bool:
     known = all(work or node.op in _OTHERS for node, work, _ in _steps(graph))
-    return known and Call(operands).library.has_views
+    return known and NamedAxes(operands).library.has_views
 
 
-class _Run(Call):
+class _Run(NamedAxes):
     def __init__(self, operands: Sequence[Any]) -> None:
         super().__init__(operands)
         self.views: dict[str, View] = {}

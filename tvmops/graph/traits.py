@@ -2,13 +2,10 @@
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from ..graph.graph import Graph
 from ..scalar.value import in_order
-
-if TYPE_CHECKING:
-    from .tape import Step
+from .graph import Graph
 
 
 class Traits(NamedTuple):
@@ -27,7 +24,7 @@ class Traits(NamedTuple):
     has_several_results: bool = False
 
 
-def traits_of(graph: Graph, steps: Sequence["Step"] | None = None) -> Traits:
+def traits_of(graph: Graph, steps: Sequence[tuple[Any, ...]] | None = None) -> Traits:
     ordered = in_order(graph.results)
     rules = {node.payload[0] for node in ordered if node.op == "renamed"}
     picks_axes = any(node.op == "keeps" or (node.op == "collapsed" and node.payload is not None) for node in ordered)

@@ -14,24 +14,24 @@ from typing import Any
 
 import numpy as np
 
-from ..abi.dtypes import dtype_named
-from ..abi.errors import TvmopsError
-from ..abi.forks import fork_waits
-from ..abi.targets import TARGETS
-from ..graph.graph import from_text
-from ..graph.promotion import INTEGERS
-from ..graph.tracer import Tracer, common_type, lift
-from ..runtime import driver
-from ..runtime import fused_kernels as libraries
-from ..runtime.host import Host, this_host
-from ..runtime.modules import ffi_serves, why_cannot_run
-from ..scalar.formats import FLOATS
-from . import trees
-from .eager import as_type, concrete, float_type
-from .functions import GraphFunction, kind_of, promotion_for
-from .recording import Recording
-from .traced import Traced
-from .traits import traits_of
+from ...abi.dtypes import dtype_named
+from ...abi.errors import TvmopsError
+from ...abi.forks import fork_waits
+from ...abi.targets import TARGETS
+from ...graph.graph import from_text
+from ...graph.promotion import INTEGERS
+from ...graph.tracer import Tracer, common_type, lift
+from ...graph.traits import traits_of
+from ...runtime import driver
+from ...runtime import fused_kernels as libraries
+from ...runtime.host import Host, this_host
+from ...runtime.modules import ffi_serves, why_cannot_run
+from ...scalar.formats import FLOATS
+from .. import trees
+from ..eager import as_type, concrete, float_type
+from ..functions.base import GraphFunction, kind_of, promotion_for
+from ..functions.traced_function import TracedFunction
+from ..recording.recorder import Recording
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -97,7 +97,7 @@ class _File:
                 libraries.exported[device, symbol] = library
 
     def _library(self, target: str) -> Any:
-        from ..abi.ffi import tvm_ffi
+        from ...abi.ffi import tvm_ffi
 
         with tempfile.TemporaryDirectory(prefix="tvmops-") as scratch:
             (path := Path(scratch, "kernels.so")).write_bytes(self.members[self.manifest["libraries"][target]["file"]])
@@ -106,7 +106,7 @@ class _File:
             except RuntimeError as error:
                 raise self.refusal(f"its library for {target} does not load: {error}") from error
 
-    def traced(self, signature: dict[str, Any]) -> Traced:
+    def traced(self, signature: dict[str, Any]) -> TracedFunction:
         def constant(entry: dict[str, Any]) -> Any:
             if "number" in entry:
                 return entry["number"]
@@ -117,7 +117,9 @@ class _File:
             each.file = self
         constants = [constant(entry) for entry in signature["constants"]]
         traits = traits_of(graph)._replace(**signature.get("traits", {}))
-        return Traced(graph, signature["sources"], constants, trees.from_json(signature["results"]), traits=traits)
+        return TracedFunction(
+            graph, signature["sources"], constants, trees.from_json(signature["results"]), traits=traits
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _opened, (self.content, self.name)
@@ -165,7 +167,7 @@ class LoadedFunction(GraphFunction):
             for x, *kinds in zip(args, *self._signatures, strict=True)
         ]
 
-    def _choose(self, given: Sequence[str], promoted: str) -> tuple[tuple[str, ...], Traced]:
+    def _choose(self, given: Sequence[str], promoted: str) -> tuple[tuple[str, ...], TracedFunction]:
         """`given` is each argument's type or kind of number, and `promoted` the float type that they make together."""
 
         def fits(kind: str, own: str, may_convert: bool) -> bool:
@@ -191,7 +193,7 @@ class LoadedFunction(GraphFunction):
         exported = " or ".join(f"({', '.join(kinds)})" for kinds in self._signatures)
         raise TypeError(f"{self.__name__} was exported for {exported}, not for ({', '.join(given)})")
 
-    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Traced, list[Any]]:
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TracedFunction, list[Any]]:
         values = concrete(self._bound(args, kwargs))
         given = [kind[0] if isinstance(kind, tuple) else kind.__name__ for kind in map(kind_of, values)]
         kinds, traced = self._choose(given, float_type(values, promotion_for(values), self.__name__))

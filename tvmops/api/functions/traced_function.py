@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..graph.graph import Graph
-from ..graph.numbers import converters
-from . import trees
-from .closed import Proof
-from .recording import Arithmetic
-from .tape import Tape
-from .traits import Traits
+from ...graph.graph import Graph
+from ...graph.numbers import converters
+from ...graph.traits import Traits
+from .. import trees
+from ..recording.closed import Proof
+from ..recording.recorder import Arithmetic
+from ..recording.tape import Tape
 
 
-class Traced(NamedTuple):
+class TracedFunction(NamedTuple):
     """A function for one signature. A call's values are its leaves followed by `captured`."""
 
     graph: Graph

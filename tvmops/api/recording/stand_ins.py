@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from ..abi.dtypes import dtype_named
-from ..graph.tracer import in_place
-from ..graph.tracing import Traced
-from .operators import function
+from ...abi.dtypes import dtype_named
+from ...graph.tracer import in_place
+from ...graph.tracing import Traced
+from ..operators import function
 from .refusals import WRITE_TO_ARRAY, Refusing, foreign
 
 if TYPE_CHECKING:
-    from .recording import Recording
+    from .recorder import Recording
 
 _LOADS_LITERAL = {dis.opmap[name] for name in ("LOAD_CONST", "LOAD_SMALL_INT") if name in dis.opmap}
 _UFUNCS = {
