@@ -8,7 +8,7 @@ def binding_of(name: str) -> Any:
     binding: Any
     match name:
         case "torch":
-            from .torch.binding import LIBRARY as binding
+            from .torch import LIBRARY as binding
         case "torch_fx":
             from .torch.fx import LIBRARY as binding
         case "jax":

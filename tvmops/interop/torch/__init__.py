@@ -1,1 +1,5 @@
-"""PyTorch. `binding.py` is the way in."""
+"""The binding of PyTorch. Importing it registers the operators in `torch.ops.tvmops`."""
+
+from .binding import LIBRARY
+
+__all__ = ["LIBRARY"]
