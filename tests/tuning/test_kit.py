@@ -115,5 +115,3 @@ def test_a_kit_with_fewer_candidates_says_why(capsys):
     store.add(store.user_logs(), [made_up("trial", point, {}, error="it crashed") for point in OTHERS[1:]])
     assert main(["tune", "--pack", "kit.zip", *SQRT_OPTIONS]) == 0
     assert "since the search space has only" in capsys.readouterr().out
-    with pytest.raises(TvmopsError, match="only write constants"):
-        tuning.pack_kit("zeros.zip", ops="tril", modes="grad2")

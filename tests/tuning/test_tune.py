@@ -82,8 +82,6 @@ def test_backward_kernels_and_triangles_tune_into_a_given_folder(tmp_path):
 
 
 def test_a_search_that_ends_early_says_why(capsys):
-    assert main(["tune", "--ops", "tril", "--dtypes", "float32", "--modes", "grad2"]) == 0
-    assert "since it only writes a constant: tril.grad2.float32" in capsys.readouterr().out
     store.add(store.user_logs(), [made_up("trial", point, {}, error="it crashed") for point in OTHERS[1:]])
     result = tuning.tune(**ONLY_SQRT, trials=10_000, search="random")
     reason = f"the search space has only {result['kernels'][SQRT.name]['trials']} candidates"
@@ -265,8 +263,9 @@ def test_bad_options_are_refused(options, named):
 
 
 def test_words_ignore_case():
-    result = tuning.tune("CPU", "TRIL", ["Float32"], modes="GRAD2", isa=TARGET.name.upper(), search="Random", logs="x")
-    assert list(result["kernels"]) == ["tril.grad2.float32"]
+    words = {"modes": "GRAD", "isa": TARGET.name.upper(), "search": "Random"}
+    result = tuning.tune("CPU", "TRIL", ["Float32"], **words, trials=1, logs="x")
+    assert list(result["kernels"]) == ["tril.grad.float32"]
 
 
 def test_an_option_that_an_action_would_ignore_is_refused(capsys):

@@ -85,6 +85,12 @@ def test_the_first_format_is_read_and_written():
     assert record.line().encode() == FORMAT_1
 
 
+def test_records_of_a_triangles_second_derivative_are_passed_over(tmp_path):
+    retired = json.dumps(json.loads(FORMAT_1) | {"kernel": "tril.grad2.float16"}, separators=(",", ":"))
+    (path := tmp_path / "log.jsonl").write_bytes(b"\n".join([retired.encode(), FORMAT_1]))
+    assert records.read(path) == ([records.parse(FORMAT_1)], [])
+
+
 @pytest.mark.parametrize("fault", DAMAGE)
 def test_a_damaged_line_is_named_and_the_others_are_read(tmp_path, fault):
     (path := tmp_path / "log.jsonl").write_bytes(b"\n".join([FORMAT_1, DAMAGE[fault], FORMAT_1]))

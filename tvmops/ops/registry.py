@@ -111,7 +111,8 @@ class Triangle(Operator):
 
     @functools.cached_property
     def signature(self) -> Signature:  # type: ignore[override]
-        return Signature((Array("a"),), Overload((), self.dtypes), whole_numbers=("k",), core_axes=2)
+        real = Overload((), self.dtypes, derivatives=1)  # it is linear, so any later derivative is zero
+        return Signature((Array("a"),), real, whole_numbers=("k",), core_axes=2)
 
     @property
     def dtypes(self) -> tuple[str, ...]:

@@ -32,7 +32,6 @@ class FusedSpace:
     """For each shape that the example has calls for."""
     digest: str = ""
     """Of the example's arguments."""
-    why_not_tuned = None
 
     def __post_init__(self) -> None:
         self.shapes = {EXAMPLE: self.example.shape}

@@ -102,9 +102,7 @@ def pack_kit(
     if not path.parent.is_dir():
         raise TvmopsError(f"cannot write into {path.parent}, which is not a folder")
     spaces, data = [space_of(kernel, chosen_target) for kernel in kernels], samples.for_operators(sample)
-    ended_early = {space.kernel.name: reason for space in spaces if (reason := space.why_not_tuned)}
-    if not (spaces := [space for space in spaces if space.kernel.name not in ended_early]):
-        raise TvmopsError("these kernels only write constants, and are not tuned")
+    ended_early: dict[str, str] = {}
     histories = [History(records.read(folder).warn()) for folder in store.log_folders().values()]
     intended = _intended_device(histories[0], chosen_target, device)
     spaces = [space.on(intended) if intended else space for space in spaces]

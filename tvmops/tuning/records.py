@@ -25,6 +25,8 @@ LONGEST_TEXT = 300
 NOISY = 0.1  # a relative spread that hides all but large gains
 _DAMAGE_SHOWN = 5
 _KERNELS = {kernel.name: kernel for kernel in catalogue()}
+_RETIRED = re.compile(rb'"kernel": ?"tri[lu]\.grad2\.')
+"""Earlier releases tuned these kernels, which only wrote zeros. Their records are not damage."""
 
 Decisions: TypeAlias = dict[str, int | str]
 
@@ -232,7 +234,7 @@ def read(path: Path) -> Log:
             raise TvmopsError(f"{file} is larger than a log may be ({LARGEST_FILE >> 20} MiB)")
         for number, line in enumerate(file.read_bytes().splitlines(), 1):
             try:
-                if line.strip():
+                if line.strip() and not _RETIRED.search(line):
                     log.records.append(parse(line))
             except ValueError as fault:
                 log.damage.append(f"{file}, line {number}: {fault}")

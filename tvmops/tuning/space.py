@@ -14,10 +14,9 @@ from ..compiler.objects import content_of
 from ..compiler.workload import workload
 from ..ops import Triangle
 from ..runtime.identity import has_slow_divider
-from ..scalar.value import expand, in_order
 from ..schedules import apply_schedule, naive_schedule
 from ..schedules.choices import Choose, Facts
-from ..te.formula import nodes_of, replace_vars, unwrap
+from ..te.formula import nodes_of, replace_vars
 from . import problems, sizes
 from .points import Design, holds, points_of
 from .records import Decisions, Device, Fused, key_of
@@ -89,14 +88,6 @@ class Space:
     def facts(self) -> Facts:
         sch = s_tir.Schedule(workload(self.kernel))
         return Facts.of(sch, sch.get_sblock("out"))
-
-    @property
-    def why_not_tuned(self) -> str | None:
-        """A triangle's second derivative, for one, is zero everywhere."""
-        sch = s_tir.Schedule(workload(self.kernel))
-        formula, _ = unwrap(sch.get(sch.get_sblock("out")).body.value)
-        reads = any(node.op == "parameter" for node in in_order([expand(formula)]))
-        return None if reads else "it only writes a constant"
 
     def sample_digest(self, sample: Sample | None) -> str | None:
         """A triangle takes the same time on any values."""

@@ -47,13 +47,10 @@ class Session:
 
     def tune(self, space: AnySpace, trials: int) -> list[Record]:
         """Bring its kernel's records on the workers' data up to so many trials and a rematch."""
-        kernel, known = space.kernel, []
-        if reason := space.why_not_tuned:
-            self.ended_early[kernel.name] = reason
-        else:
-            # Two tuners on one device would spoil each other's timings. The second finds the first's work done.
-            with store.lock(store.folder_name(self.device)), tempfile.TemporaryDirectory() as scratch:
-                known = self._search(space, trials, Path(scratch))
+        kernel = space.kernel
+        # Two tuners on one device would spoil each other's timings. The second finds the first's work done.
+        with store.lock(store.folder_name(self.device)), tempfile.TemporaryDirectory() as scratch:
+            known = self._search(space, trials, Path(scratch))
         self.progress.show_winners(kernel, known, self.ended_early.get(kernel.name))
         return known
 

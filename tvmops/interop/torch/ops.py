@@ -147,6 +147,16 @@ def _in_old_vmap(operands: Tensors, text: str, outer: int = 0) -> Any:
 
 _LIBRARY.impl("graph", _in_old_vmap, "Batched")
 
+
+def _define_zeros(name: str) -> None:
+    _LIBRARY.define(f"{name}(Tensor x, SymInt k) -> Tensor")
+    _LIBRARY.impl(name, lambda x, _: torch.zeros_like(x), "CompositeImplicitAutograd")
+
+
+# Programs that earlier releases saved may name a triangle's second derivative, which has no kernel now.
+_define_zeros("tril_grad2")
+_define_zeros("triu_grad2")
+
 # A saved program names its operators before any is called.
 for _op in OPERATORS:
     for _mode in modes_of(_op):
