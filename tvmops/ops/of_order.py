@@ -1,36 +1,16 @@
 """What a function of an order and an argument declares, as `registry.py` does for those of one number."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from ..scalar.fits import Ball
 from ..scalar.formats import FLOATS
 from ..scalar.value import Primitive
 from .registry import Operator
 from .signature import Array, Orders, Overload, Signature
-
-
-class Measure(NamedTuple):
-    """How an error is counted, and the most that is allowed in float32 and in float64."""
-
-    single: float
-    double: float
-    in_ulps: bool = False
-    """Otherwise it is relative."""
-    at_least_order: bool = False
-    """Whether it is counted against max(1, |value|, |v|), as suits a logarithm."""
-    note: str = ""
-    """For the docstring."""
-
-    def limit(self, dtype: str) -> float:
-        return self.double if dtype == "float64" else self.single
-
-    @property
-    def unit(self) -> str:
-        return ("ULP" if self.in_ulps else "relative") + " of max(1, abs(value), abs(v))" * self.at_least_order
-
+from .spec import Measure, Spec
 
 RELATIVE = Measure(1e-5, 1e-12)
 EXPONENTIAL = Measure(4.7e-7, 7.1e-15, note="Beyond |v| = 10^6, it is 1e-12 in float64.")  # 4 and 32 ULP
@@ -63,8 +43,18 @@ class OfOrder(Operator):
 
     @functools.cached_property
     def signature(self) -> Signature:  # type: ignore[override]
+        spec = Spec(
+            lambda v, x: self.exact(v, x)[0],
+            self.measure,
+            OF_DERIVATIVES,
+            derivatives=self.exact,
+            envelope=self.envelope,
+            domain=(0.0, math.inf),
+            order_edges=self.order_edges,
+            edges=self.edges,
+        )
         # Beside so long a formula, converting a half costs little.
-        real = Overload((self.primitive,), kernel_dtypes=("float32", "float64"))
+        real = Overload((self.primitive,), kernel_dtypes=("float32", "float64"), spec=spec)
         return Signature((Array("v", Orders(*self.orders, self.integer_order)), Array("x")), real, self.complex)
 
     @property

@@ -10,6 +10,7 @@ from ..scalar.fits import Ball
 from ..scalar.formats import COMPLEX, FLOATS, HALVES, SIGNED, UNSIGNED
 from ..scalar.value import Primitive, Value
 from .signature import Array, Overload, Signature
+from .spec import Bound, Spec, ulps
 
 
 class Operator:
@@ -40,14 +41,6 @@ class General(Operator):
 
 Limit: TypeAlias = tuple[float, float, float]
 """The value and the first two derivatives at a special input."""
-
-
-@dataclass(frozen=True)
-class Bound:
-    """The largest allowed error. A local ULP of g at x is that of max(|g|, min(1, |x|) |g'|)."""
-
-    ulps: float
-    local: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,14 +78,15 @@ class Elementwise(Operator):
 
     @functools.cached_property
     def signature(self) -> Signature:  # type: ignore[override]
-        return Signature((Array("x"),), Overload((self.primitive,), self.dtypes), self.complex)
+        spec = Spec(lambda x: self.exact(x)[0], ulps(self.ulps), typical=(0.0, 30.0), one_variable=self)
+        return Signature((Array("x"),), Overload((self.primitive,), self.dtypes, spec=spec), self.complex)
 
     @property
     def dtypes(self) -> tuple[str, ...]:
         return FLOATS + SIGNED if self.integer_formula else FLOATS
 
     def bound(self, dtype: str, order: int) -> Bound:
-        """The bound on the value (order 0) or on the first or second derivative."""
+        """The bound on the value (0), or on the first or second derivative."""
         if order:
             return Bound(1 if dtype in HALVES else {1: 8, 2: 32}[order], local=True)
         if dtype in HALVES:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from ..scalar.formats import COMPLEX, FLOATS, complex_dtype, real_dtype, width
 from ..scalar.value import Primitive
+from .spec import Spec
 
 MultiIndex: TypeAlias = tuple[int, ...]
 """How many times a function is differentiated by each component of its arrays."""
@@ -65,6 +66,8 @@ class Overload:
     """How many of those by the last array are precompiled."""
     is_holomorphic: bool = True
     """On complex arrays, whether the derivative by the imaginary part is i times that by the real part."""
+    spec: Spec | None = None
+    """Its exact values and error bounds. Only an operator that merely moves elements has none."""
 
 
 @dataclass(frozen=True)
