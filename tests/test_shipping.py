@@ -85,7 +85,7 @@ def test_the_sdist_holds_sources_and_no_binary(sdist):
     with tarfile.open(sdist) as archive:
         assert all(member.isfile() for member in archive)
         names = {name.partition("/")[2] for name in archive.getnames()}
-    assert {"hatch_build.py", "LICENSE", "tvmops/schedules/cpu.py", "tvmops/ops/coefficients.json"} <= names
+    assert {"hatch_build.py", "LICENSE", "tvmops/schedules/cpu.py", "tvmops/scalar/coefficients.json"} <= names
     assert not [name for name in names if "_modules" in name]
 
 

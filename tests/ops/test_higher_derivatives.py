@@ -14,7 +14,7 @@ from tvmops.accuracy.exact import long_doubles
 from tvmops.accuracy.floats import limits, rounded
 from tvmops.accuracy.ulp import local_size
 from tvmops.ops import OPERATORS, Elementwise
-from tvmops.ops.bessel.derivatives import HIGHEST_RANK
+from tvmops.ops.bessel.derivatives import MOST_DERIVATIVES
 from tvmops.scalar.reverse import partial
 from tvmops.scalar.value import expand, in_order, parameter
 from tvmops.te.formula import wrap
@@ -116,4 +116,4 @@ def test_formulas_grow_slowly(op):
 
 def test_a_rank_that_would_lose_its_digits_is_refused():
     with pytest.raises(NotImplementedError, match="j1 can be differentiated at most 32 times"):
-        partial(OPERATORS["j1"].primitive, [HIGHEST_RANK + 1], parameter(0, "float64"))
+        partial(OPERATORS["j1"].primitive, [MOST_DERIVATIVES + 1], parameter(0, "float64"))

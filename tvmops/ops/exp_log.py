@@ -3,14 +3,14 @@
 from math import inf
 
 from ..scalar.elementary import (
-    Doublings,
+    ReducedExponent,
     binade,
-    doublings,
-    exp_curve,
     exp_of_either_sign,
+    exp_tail,
     log_anywhere,
     log_factors,
     log_from_parts,
+    reduce_exponent,
     unusual_for_log,
     with_log_limits,
 )
@@ -26,18 +26,18 @@ HALF_LN2 = 0.34657359027997264  # where the first doubling comes in
 
 
 def _exp(x: Value, grade: Grade) -> Value:
-    def mantissa(parts: Doublings) -> Value:
+    def mantissa(parts: ReducedExponent) -> Value:
         r = parts.remainder(grade)
-        return fma(fma(r, exp_curve(r, grade), 1.0), r, 1.0)
+        return fma(fma(r, exp_tail(r, grade), 1.0), r, 1.0)
 
     return exp_of_either_sign(x, mantissa)
 
 
 def _expm1(x: Value, grade: Grade) -> Value:
     # Half the result is computed, because 2^k may overflow where the result does not.
-    parts = doublings(at_most(select(x < SATURATED, SATURATED, x), OVERFLOWN[x.dtype]), lift=-1)
+    parts = reduce_exponent(at_most(select(x < SATURATED, SATURATED, x), OVERFLOWN[x.dtype]), lift=-1)
     r = parts.remainder(grade)
-    tail = fma(r * r, exp_curve(r, grade), parts.k * parts.rest_per_k)
+    tail = fma(r * r, exp_tail(r, grade), parts.k * parts.rest_per_k)
     half = fma(parts.power, tail, fma(parts.power, parts.rest, parts.power - 0.5))
     return select(abs(x) < LINEAR, x, half + half)
 

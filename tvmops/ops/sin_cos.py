@@ -2,7 +2,7 @@
 
 from math import inf, nan, pi
 
-from ..scalar.elementary import sine_curve
+from ..scalar.elementary import sine_tail
 from ..scalar.fits import Ball, fit
 from ..scalar.formats import Grade, width
 from ..scalar.polynomial import either
@@ -25,7 +25,7 @@ def _wave(size: Value, quarters: int, grade: Grade) -> Value:
         r, k = quadrant.r, quadrant.k + quarters if quarters else quadrant.k
         square, steep = r * r, (k & 1).equals(0)
         cosine_curve = fit("cos", grade, square, (0.0, REACH**2), _cosine_curve)
-        curve, first = either(steep, sine_curve(square, REACH, grade), cosine_curve), select(steep, r, 1.0)
+        curve, first = either(steep, sine_tail(square, REACH, grade), cosine_curve), select(steep, r, 1.0)
         return flip_sign(fma(first * square, curve, first), k << (width(size.dtype) - 2))
 
     huge = select(size < inf, finish(quadrant_huge(size)), nan)

@@ -50,7 +50,7 @@ def within_exp_limit(size: Value) -> Value:
     return at_most(size, EXP_LIMIT[size.dtype])
 
 
-class Doublings(NamedTuple):
+class ReducedExponent(NamedTuple):
     """An exponent as k ln 2 + rest + k * rest_per_k, where `rest` is exact. `power` is 2^(k + lift), if in range."""
 
     k: Value
@@ -62,7 +62,7 @@ class Doublings(NamedTuple):
         return self.rest if grade.coarse else fma(self.k, self.rest_per_k, self.rest)
 
 
-def doublings(size: Value, sign: int = 1, lift: int = 0) -> Doublings:
+def reduce_exponent(size: Value, sign: int = 1, lift: int = 0) -> ReducedExponent:
     """Of the exponent sign * size."""
     format = size.format
     shifter = format.integer_shifter + format.bias + lift
@@ -70,10 +70,10 @@ def doublings(size: Value, sign: int = 1, lift: int = 0) -> Doublings:
     k = shifted - shifter
     high, low = format.split(ln2())
     power = (shifted.bits << format.fraction_bits).view(size.dtype)
-    return Doublings(k, fma(k, -high, size if sign > 0 else -size), -low, power)
+    return ReducedExponent(k, fma(k, -high, size if sign > 0 else -size), -low, power)
 
 
-def exp_curve(r: Value, grade: Grade) -> Value:
+def exp_tail(r: Value, grade: Grade) -> Value:
     """(e^r - 1 - r) / r^2, for |r| up to ln 2 / 2."""
 
     def curve(r: Ball) -> tuple[Ball, Ball]:
@@ -85,15 +85,15 @@ def exp_curve(r: Value, grade: Grade) -> Value:
 def exponential(size: Value, sign: int, grade: Grade, *, normal: bool = False) -> Exponential:
     """e^(sign * size), for a size from 0 to EXP_LIMIT. If the result is always `normal`, `power` is 2^k itself."""
     lift = 0 if normal else -sign * EXP_HEADROOM[size.dtype]
-    parts = doublings(size, sign, lift)
+    parts = reduce_exponent(size, sign, lift)
     r = parts.remainder(grade)
-    return Exponential(r, exp_curve(r, grade), parts.power, lift)
+    return Exponential(r, exp_tail(r, grade), parts.power, lift)
 
 
-def exp_of_either_sign(x: Value, mantissa: Callable[[Doublings], Value]) -> Value:
+def exp_of_either_sign(x: Value, mantissa: Callable[[ReducedExponent], Value]) -> Value:
     """2^k * mantissa, for the doublings of any x. Only overflow and underflow round."""
     limit, headroom = EXP_LIMIT[x.dtype], EXP_HEADROOM[x.dtype]
-    parts = doublings(within_exp_limit(select(x < -limit, -limit, x)), lift=x.format.bias)
+    parts = reduce_exponent(within_exp_limit(select(x < -limit, -limit, x)), lift=x.format.bias)
     step = select(x < 0.0, x.like(2.0**-headroom), 2.0**headroom)
     return mantissa(parts) * (parts.power.bits - step.bits).view(x.dtype) * step
 
@@ -171,7 +171,7 @@ def log_anywhere(x: Value, grade: Grade) -> Value:
     return log_from_parts(k, f, *log_factors(f, grade))
 
 
-def sine_curve(square: Value, reach: float, grade: Grade) -> Polynomial:
+def sine_tail(square: Value, reach: float, grade: Grade) -> Polynomial:
     """(sin(r) / r - 1) / r^2 for |r| <= reach, from the square of r."""
 
     def target(square: Ball) -> tuple[Ball, Ball]:
@@ -183,5 +183,5 @@ def sine_curve(square: Value, reach: float, grade: Grade) -> Polynomial:
 def sine(r: Value, correction: Value, reach: float, grade: Grade) -> Value:
     """(1 + correction) * sin(r) for |r| <= reach, which may go somewhat past pi / 2."""
     square = r * r
-    curve = sine_curve(square, reach, grade).value
+    curve = sine_tail(square, reach, grade).value
     return fma(r, fma(square, curve, fma(correction, square * curve, correction)), r)

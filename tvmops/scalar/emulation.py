@@ -2,7 +2,7 @@
 
 import math
 
-from .errorless import exact_sum
+from .errorless import two_sum
 from .formats import FORMATS
 from .value import Value, flip_sign, is_nan, rarely, select
 
@@ -32,7 +32,7 @@ def narrow_to_half(x: Value, dtype: str) -> Value:
     return select(is_nan(x), format.encode(math.nan), bits).astype("uint16").view(dtype)
 
 
-def _two_product(a: Value, b: Value) -> tuple[Value, Value]:
+def _dekker_product(a: Value, b: Value) -> tuple[Value, Value]:
     def split(x: Value) -> tuple[Value, Value]:
         scaled = x * (2.0**27 + 1)
         high = scaled - (scaled - x)
@@ -50,9 +50,9 @@ def _round_to_odd(nearest: Value, error: Value) -> Value:
 
 def _fma_parts(a: Value, b: Value, c: Value) -> tuple[Value, Value]:
     """Two floats whose sum rounds as a * b + c does, if nothing overflows or underflows (Boldo and Melquiond)."""
-    product, product_error = _two_product(a, b)
-    total, total_error = exact_sum(c, product)
-    return total, _round_to_odd(*exact_sum(total_error, product_error))
+    product, product_error = _dekker_product(a, b)
+    total, total_error = two_sum(c, product)
+    return total, _round_to_odd(*two_sum(total_error, product_error))
 
 
 def _power_of_two(exponent: Value) -> Value:
@@ -78,7 +78,7 @@ def _fma_anywhere(a: Value, b: Value, c: Value) -> Value:
     exponent = a_exponent + b_exponent
     gap = c_exponent - exponent
     addend = select(c.equals(0.0), c, c_mantissa * _power_of_two(_clamp(gap, -200, 200)))
-    mantissa, error = exact_sum(*_fma_parts(a_mantissa, b_mantissa, addend))
+    mantissa, error = two_sum(*_fma_parts(a_mantissa, b_mantissa, addend))
     exponent = _clamp(exponent, -1400, 1400)
     first, second = exponent >> 1, exponent - (exponent >> 1)
     result = mantissa * _power_of_two(first) * _power_of_two(second)
@@ -96,7 +96,7 @@ def _fma_anywhere(a: Value, b: Value, c: Value) -> Value:
 def fused_multiply_add(a: Value, b: Value, c: Value) -> Value:
     if a.dtype == "float32":
         a, b, c = (operand.astype("float64") for operand in (a, b, c))
-        return _round_to_odd(*exact_sum(a * b, c)).astype("float32")
+        return _round_to_odd(*two_sum(a * b, c)).astype("float32")
     total, rest = _fma_parts(a, b, c)
     result = select(rest.equals(0.0), total, total + rest)  # adding a zero could change the sign of one
     underflows = (abs(a * b) < 2.0**-960) & (abs(a) > 0.0) & (abs(b) > 0.0)

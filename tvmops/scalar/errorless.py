@@ -3,18 +3,18 @@
 from .value import Value, fma
 
 
-def exact_sum(a: Value, b: Value) -> tuple[Value, Value]:
+def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
-def ordered_sum(a: Value, b: Value) -> tuple[Value, Value]:
+def fast_two_sum(a: Value, b: Value) -> tuple[Value, Value]:
     """In half the operations, where a is a multiple of the ULP of b, as it is if it is the larger."""
     total = a + b
     return total, (a - total) + b
 
 
-def exact_product(a: Value, b: Value) -> tuple[Value, Value]:
+def two_product(a: Value, b: Value) -> tuple[Value, Value]:
     product = a * b
     return product, fma(a, b, -product)

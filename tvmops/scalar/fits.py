@@ -1,9 +1,10 @@
 """Fitted polynomials and exact constants.
 
-A formula states each problem where it uses the answer. Normally the answer is read from `ops/coefficients.json`;
+A formula states each problem where it uses the answer. Normally the answer is read from `coefficients.json`;
 `python -m tvmops.compiler.fit` runs the same formulas with a source that solves the problems, and writes that file.
 """
 
+import functools
 import json
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,13 +12,12 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
-from ..abi.forks import cached_property
 from .formats import FORMATS, Grade
 from .polynomial import Polynomial
 from .value import Value
 
 Ball: TypeAlias = Any  # a python-flint `arb`; only fitting and accuracy checks ever make one
-COEFFICIENTS = Path(__file__).parents[1] / "ops" / "coefficients.json"
+COEFFICIENTS = Path(__file__).with_name("coefficients.json")
 
 
 class FitProblem(NamedTuple):
@@ -38,7 +38,8 @@ class Source(Protocol):
 
 
 class Stored:
-    @cached_property
+    @property
+    @functools.cache  # noqa: B019 - in Python 3.11, cached_property holds a lock that a forked child could inherit
     def table(self) -> dict[str, Any]:
         return json.loads(COEFFICIENTS.read_bytes())
 

@@ -10,15 +10,15 @@ from fractions import Fraction
 
 from .elementary import (
     EXP_LIMIT,
-    Doublings,
+    ReducedExponent,
     any_binade,
-    exp_curve,
     exp_of_either_sign,
+    exp_tail,
     ln2,
     log_anywhere,
     with_log_limits,
 )
-from .errorless import exact_product, exact_sum, ordered_sum
+from .errorless import fast_two_sum, two_product, two_sum
 from .fits import Ball, fit
 from .formats import Grade, width
 from .value import Primitive, Value, flip_sign, fma, is_nan, select
@@ -34,8 +34,8 @@ def _long_logarithm(x: Value, grade: Grade) -> tuple[Value, Value]:
     inverse = 1.0 / (half + 1.0)
     u = f * inverse
     u_low = fma(-u, half, f - u) * inverse
-    square, square_low = exact_product(u, u)
-    cube, cube_low = exact_product(square, u)
+    square, square_low = two_product(u, u)
+    cube, cube_low = two_product(square, u)
 
     def tail(square: Ball) -> tuple[Ball, Ball]:
         u = square.sqrt()
@@ -43,24 +43,24 @@ def _long_logarithm(x: Value, grade: Grade) -> tuple[Value, Value]:
 
     twelfth, twelfth_low = format.split(Fraction(1, 12))
     rest = fma(square, fit("power.log", grade, square, (0.0, 0.118), tail).value, twelfth_low)
-    weight, weight_low = ordered_sum(x.like(twelfth), rest)
-    term, term_low = exact_product(cube, weight)
+    weight, weight_low = fast_two_sum(x.like(twelfth), rest)
+    term, term_low = two_product(cube, weight)
     low = fma(fma(square_low, u, cube_low), weight, fma(cube, weight_low, term_low))
     low = fma(fma(fma(square, 1 / 16, 0.25), square, 1.0), u_low, low)
 
     step, step_low = format.split(ln2(), format.precision - extra)  # so short that its product with k is exact
-    leading, leading_low = ordered_sum(k * step, u)
-    high, high_low = ordered_sum(leading, term)
+    leading, leading_low = fast_two_sum(k * step, u)
+    high, high_low = fast_two_sum(leading, term)
     return with_log_limits(x, high), fma(k, step_low, low + (leading_low + high_low))
 
 
 def _long_exponential(high: Value, low: Value, grade: Grade) -> Value:
     low = select(abs(high) < EXP_LIMIT[high.dtype], low, 0.0)
 
-    def mantissa(parts: Doublings) -> Value:
-        r, r_low = ordered_sum(parts.rest, fma(parts.k, parts.rest_per_k, low))
-        leading, leading_low = ordered_sum(r.like(1.0), r)
-        return leading + fma(r * r, exp_curve(r, grade), fma(r_low, leading, leading_low))
+    def mantissa(parts: ReducedExponent) -> Value:
+        r, r_low = fast_two_sum(parts.rest, fma(parts.k, parts.rest_per_k, low))
+        leading, leading_low = fast_two_sum(r.like(1.0), r)
+        return leading + fma(r * r, exp_tail(r, grade), fma(r_low, leading, leading_low))
 
     return exp_of_either_sign(high, mantissa)
 
@@ -73,8 +73,8 @@ def _is_whole(y: Value) -> Value:
 def _lowered_power(x: Value, y: Value, drop: int, grade: Grade) -> Value:
     """x^(y - drop), without rounding y - drop."""
     log, log_low = _long_logarithm(abs(x), grade)
-    exponent, exponent_low = exact_sum(y, y.like(-drop)) if drop else (y, None)
-    high, low = exact_product(exponent, log)
+    exponent, exponent_low = two_sum(y, y.like(-drop)) if drop else (y, None)
+    high, low = two_product(exponent, log)
     low = fma(exponent, log_low, low if exponent_low is None else fma(exponent_low, log, low))
     size = select(exponent.equals(0.0) | abs(x).equals(1.0), 1.0, _long_exponential(high, low, grade))
     whole, even = _is_whole(y), _is_whole(y * 0.5)

@@ -3,7 +3,7 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from .errorless import ordered_sum
+from .errorless import fast_two_sum
 from .fits import exact_constant, pi
 from .formats import width
 from .value import Value, fma, select
@@ -109,7 +109,7 @@ def quadrant_huge(x: Value) -> Quadrant:
     borrowed, mask = format.precision - spare, (1 << spare) - 1
     coarse = exactly((top & (2 * eighth - 1 - mask)) - eighth, 0)
     fine = exactly((top & mask) << borrowed | bottom >> (size - borrowed), -borrowed)
-    high, low = ordered_sum(coarse, fine)
+    high, low = fast_two_sum(coarse, fine)
     low += exactly(bottom & ((1 << (size - borrowed)) - 1), -size)
     unit, unit_low = format.split(2 * pi() / 2**size)
     return Quadrant(fma(high, unit, fma(high, unit_low, low * unit)), top >> (size - 2))

@@ -223,6 +223,11 @@ def at_most(x: Value, limit: float) -> Value:
     return select(x > limit, limit, x)
 
 
+def at_least(x: Value, limit: Value | float) -> Value:
+    """The larger of the two; NaN stays NaN."""
+    return select(x < limit, limit, x)
+
+
 def flip_sign(x: Value, bits: Value) -> Value:
     """x, negated where the top bit of `bits` is set."""
     return (x.bits ^ (bits & x.format.sign_mask)).view(x.dtype)

@@ -9,7 +9,7 @@ def nearest_integer(x: Value) -> Value:
     return (x + x.format.integer_shifter) - x.format.integer_shifter
 
 
-def nearest_whole(size: Value) -> Value:
+def round_nonnegative(size: Value) -> Value:
     """Not negative, but of any size."""
     all_whole = 2.0**size.format.fraction_bits
     return select(size < all_whole, (size + all_whole) - all_whole, size)
@@ -17,7 +17,7 @@ def nearest_whole(size: Value) -> Value:
 
 def is_odd(whole: Value) -> Value:
     """Not negative, but of any size."""
-    return ~nearest_whole(whole * 0.5).equals(whole * 0.5)
+    return ~round_nonnegative(whole * 0.5).equals(whole * 0.5)
 
 
 def odd_bit(whole: Value) -> Value:

@@ -4,7 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 
-from ...scalar.errorless import exact_sum
+from ...scalar.errorless import two_sum
 from ...scalar.formats import FORMATS
 from ...scalar.value import Value, constant, select
 from ...te.formula import maximum, minimum
@@ -35,7 +35,7 @@ class Reducer:
     def joined(self, partial: Sequence[Value], other: Sequence[Value]) -> list[Value]:
         if len(partial) == 1:
             return [self.combine(partial[0], other[0])]
-        total, error = exact_sum(partial[0], other[0])
+        total, error = two_sum(partial[0], other[0])
         return [total, sum(other[1:], partial[1] + error)]
 
     def result(self, partial: Sequence[Value]) -> Value:

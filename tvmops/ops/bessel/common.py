@@ -16,8 +16,8 @@ from ...scalar.value import Value, fma, rarely, select, square_root
 Function: TypeAlias = Callable[[Ball], Ball]
 Derivatives: TypeAlias = Callable[[Ball], tuple[Ball, Ball, Ball, Ball]]
 
-# Far from the origin the variable is ROOT_LIFT^2 * c / x, which unlike c / x is normal at the largest x.
-ROOT_LIFT = 8
+# Far from the origin the variable is ROOT_SCALE^2 * c / x, which unlike c / x is normal at the largest x.
+ROOT_SCALE = 8
 # The signs in f0' = up * f1 and f1' = down * f0 - f1 / x.
 STEPS = {"j": (-1, 1), "y": (-1, 1), "i": (1, 1), "k": (-1, -1)}
 
@@ -88,7 +88,7 @@ class Decay(NamedTuple):
         return root if self.lift == 1 else root * (1 / self.lift)
 
 
-def ranked(name: str, rank: int) -> str:
+def derivative_name(name: str, rank: int) -> str:
     """The name of a function's derivative. Its rank is how often it is taken, since a Bessel function has an order."""
     return name + (("", "_slope", "_bend")[rank] if rank < 3 else f"_derivative{rank}")
 

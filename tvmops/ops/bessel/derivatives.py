@@ -24,9 +24,9 @@ from ...scalar.fits import pi
 from ...scalar.formats import GRADES, Grade
 from ...scalar.polynomial import Polynomial
 from ...scalar.value import Primitive, Value, flip_sign, fma, select, square_root
-from .common import STEPS, half_factorial, ranked
+from .common import STEPS, derivative_name, half_factorial
 
-HIGHEST_RANK = 32  # J and Y lose a digit every few ranks
+MOST_DERIVATIVES = 32  # J and Y lose a digit every few ranks
 _WIDE = GRADES["float64"]
 _NEGLIGIBLE = Fraction(1, 2**56)
 _OVERFLOWN = 2.0**-400  # below this, the third derivatives of Y and K are infinite, and the functions are not yet
@@ -71,10 +71,10 @@ class Family:
 
     def primitive(self, rank: int = 0) -> Primitive:
         name = f"{self.kind}{self.order}{'e' * self.scaled}"
-        if rank > HIGHEST_RANK:
-            raise NotImplementedError(f"{name} can be differentiated at most {HIGHEST_RANK} times")
+        if rank > MOST_DERIVATIVES:
+            raise NotImplementedError(f"{name} can be differentiated at most {MOST_DERIVATIVES} times")
         formula = self.fitted(rank) if rank < 3 else partial(self._higher, rank)
-        return Primitive(ranked(name, rank), formula, lambda x: self.primitive(rank + 1)(x))
+        return Primitive(derivative_name(name, rank), formula, lambda x: self.primitive(rank + 1)(x))
 
     def _higher(self, rank: int, signed: Value, grade: Grade) -> Value:
         wide = signed.astype("float64")

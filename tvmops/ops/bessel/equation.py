@@ -4,7 +4,7 @@ import math
 
 from ...scalar.value import Value, fma
 
-HIGHEST_RANK = 16  # each derivative of I or J magnifies the errors of the first two
+MOST_DERIVATIVES = 16  # each derivative of I or J magnifies the errors of the first two
 
 
 def by_bessels_equation(

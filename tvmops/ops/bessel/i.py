@@ -18,7 +18,7 @@ from ...scalar.intervals import between, piecewise, shared
 from ...scalar.polynomial import Polynomial
 from ...scalar.value import Primitive, Value, flip_sign, fma, select
 from ..registry import Elementwise, register
-from .common import ROOT_LIFT, Decay, ball, exact_bessel, ranked
+from .common import ROOT_SCALE, Decay, ball, derivative_name, exact_bessel
 from .derivatives import Family
 
 FAR = {"bfloat": 2.25, "half": 2.75, "single": 4.0, "double": 7.0}
@@ -92,7 +92,7 @@ class _Formula:
     def _far(self, x: Value, grade: Grade) -> tuple[Value, Value]:
         """The leading term, which is 1 / sqrt(2 pi x) or its derivative, and the relative correction to it."""
         # The unscaled forms overflow long before the quotient is subnormal.
-        decay = Decay(1 / (2 * pi()), self.rank, ROOT_LIFT) if self.scaled else Decay(1 / (2 * pi()))
+        decay = Decay(1 / (2 * pi()), self.rank, ROOT_SCALE) if self.scaled else Decay(1 / (2 * pi()))
         reach = x.format.round(decay.reach)
 
         def target(quotient: Ball) -> tuple[Ball, Ball]:
@@ -112,7 +112,7 @@ class _Formula:
 
     @property
     def _name(self) -> str:
-        return ranked(f"i{self.order}{'e' * self.scaled}", self.rank)
+        return derivative_name(f"i{self.order}{'e' * self.scaled}", self.rank)
 
     def _exact(self, x: Ball) -> Ball:
         """Times e^-x, unless it is scaled already."""

@@ -23,7 +23,7 @@ from ...scalar.polynomial import Polynomial
 from ...scalar.reduction import MODERATE, Reduced, reduce_huge, reduce_moderate
 from ...scalar.value import Primitive, Value, flip_sign, fma, rarely, select, square_root
 from ..registry import Elementwise, Limit, register
-from .common import ROOT_LIFT, Singular, exact_bessel, ranked
+from .common import ROOT_SCALE, Singular, derivative_name, exact_bessel
 from .derivatives import Family
 
 
@@ -64,7 +64,7 @@ class Wave:
 
     @property
     def name(self) -> str:
-        return ranked(f"{self.kind}{self.order}", self.rank)
+        return derivative_name(f"{self.kind}{self.order}", self.rank)
 
     @property
     def odd(self) -> bool:
@@ -128,7 +128,7 @@ class Wave:
         amplitude = shared("polynomial", self._amplitude(quotient, intervals.far, grade))
         phase = shared("second polynomial", self._phase(quotient, intervals.far, grade, intervals.zero))
         angle = self._angle(x, quotient, phase, intervals, grade)
-        return sine(angle, amplitude, SINE_REACH, grade) * (square_root(quotient) * (1 / ROOT_LIFT))
+        return sine(angle, amplitude, SINE_REACH, grade) * (square_root(quotient) * (1 / ROOT_SCALE))
 
     def _middle(self, x: Value, intervals: Intervals, grade: Grade) -> Value:
         def target(x: Ball) -> tuple[Ball, Ball]:
@@ -170,7 +170,7 @@ class Wave:
         reach = _reach(quotient)
 
         def target(quotient: Ball) -> tuple[Ball, Ball]:
-            ratio = self.polar(reach / quotient)[0] / quotient.sqrt() * ROOT_LIFT
+            ratio = self.polar(reach / quotient)[0] / quotient.sqrt() * ROOT_SCALE
             return ratio - 1, ratio
 
         return fit(f"{self.name}.amplitude", grade, quotient, (0.0, reach / start), target, centre=reach / start / 2)
@@ -224,7 +224,7 @@ class Wave:
 
 
 def _reach(x: Value) -> float:
-    return x.format.round(ROOT_LIFT**2 * 2 / pi())
+    return x.format.round(ROOT_SCALE**2 * 2 / pi())
 
 
 def _operator(kind: str, order: int, at_zero: Limit, derivative: Callable[[Value], Value] | None = None) -> Primitive:
@@ -233,7 +233,7 @@ def _operator(kind: str, order: int, at_zero: Limit, derivative: Callable[[Value
 
     name = f"{kind}{order}"
     primitive = Family(kind, order, False, partial(Wave, kind, order), pair).primitive()
-    used = {name, *(ranked(f"{kind}1", rank) for rank in (order, order + 1))}
+    used = {name, *(derivative_name(f"{kind}1", rank) for rank in (order, order + 1))}
     layouts = [layout for wave in used for layout in _INTERVALS[wave].values()]
     return register(
         Elementwise(

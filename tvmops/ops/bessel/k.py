@@ -17,7 +17,7 @@ from ...scalar.formats import Grade
 from ...scalar.intervals import between, piecewise, shared
 from ...scalar.value import Primitive, Value, fma, square_root
 from ..registry import Elementwise, register
-from .common import ROOT_LIFT, Decay, Singular, exact_bessel, ranked
+from .common import ROOT_SCALE, Decay, Singular, derivative_name, exact_bessel
 from .derivatives import Family
 
 FAR = 1.0
@@ -61,7 +61,7 @@ class _Formula:
 
     def _far(self, x: Value, grade: Grade) -> Value:
         """The leading term is sqrt(pi / 2x) e^-x. Where scaled, it is sqrt(pi / 2x) or its derivative."""
-        decay = Decay(pi() / 2, self.rank if self.scaled else 0, ROOT_LIFT)
+        decay = Decay(pi() / 2, self.rank if self.scaled else 0, ROOT_SCALE)
         reach, sign = x.format.round(decay.reach), (-1) ** self.rank
 
         def target(root: Ball) -> tuple[Ball, Ball]:
@@ -76,11 +76,11 @@ class _Formula:
         if self.scaled:
             amplitude = decay.value(quotient)
             return fma(amplitude, correction, amplitude)
-        return exponential(within_exp_limit(x), -1, grade).times(root, correction, sign / ROOT_LIFT)
+        return exponential(within_exp_limit(x), -1, grade).times(root, correction, sign / ROOT_SCALE)
 
     @property
     def _name(self) -> str:
-        return ranked(f"k{self.order}{'e' * self.scaled}", self.rank)
+        return derivative_name(f"k{self.order}{'e' * self.scaled}", self.rank)
 
     def _exact(self, x: Ball) -> Ball:
         return exact_bessel("k", self.order, self.scaled)(x)[self.rank]

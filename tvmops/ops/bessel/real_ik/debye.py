@@ -8,12 +8,12 @@ import math
 
 from ....scalar.elementary import ln2
 from ....scalar.formats import Grade
-from ....scalar.value import Value, fma, lazily, select
+from ....scalar.value import Value, at_least, fma, lazily, select
 from ..equation import by_bessels_equation
 from .debye_point import FAR_RADIUS, Point, exponential_factor
 from .debye_reflection import EVERY_BIT, log_of_reflected, sines
 from .i_near_zero import CLOSE_WITHIN, one_plus
-from .parts import HIGHEST_BY_X, Wanted, at_least, normal_exp, normal_log, times_exp
+from .parts import HIGHEST_BY_X, Quantity, normal_exp, normal_log, times_exp
 
 _FAINT, _BOOST_BITS = 2.0**-700, 600
 
@@ -28,7 +28,7 @@ def _factor(point: Point, sign: int, shift: int, by_v: int, by_x: int) -> Value:
     return point.u.like(1.0) if factor is None else factor
 
 
-def _exponential(wanted: Wanted, v: Value, x: Value, is_near: Value, grade: Grade) -> Value:
+def _exponential(wanted: Quantity, v: Value, x: Value, is_near: Value, grade: Grade) -> Value:
     sign, form, by_v, by_x = wanted
     size, shift, lift = abs(v), int(form == "scaled"), None
     # Beyond these the result has long been zero or infinite, and the factor of a derivative might become so too.
@@ -71,7 +71,7 @@ def _exponential(wanted: Wanted, v: Value, x: Value, is_near: Value, grade: Grad
     return lazily(v < 0.0, -mirrored if by_v % 2 else mirrored, result)
 
 
-def debye(wanted: Wanted, v: Value, x: Value, is_near: Value, grade: Grade) -> Value:
+def debye(wanted: Quantity, v: Value, x: Value, is_near: Value, grade: Grade) -> Value:
     """For finite v and x >= 0. K takes no negative v, and I's logarithm and ratio a negative integer only by v.
 
     `is_near` says whether hypot(v, x) < FAR_RADIUS.

@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
+from ....scalar.double_word import DoubleWord
 from ....scalar.elementary import ln2
-from ....scalar.errorless import exact_product, exact_sum, ordered_sum
+from ....scalar.errorless import fast_two_sum, two_product, two_sum
 from ....scalar.fits import Ball, exact_constant, fit, pi
 from ....scalar.formats import Grade
 from ....scalar.polynomial import horner
-from ....scalar.two_floats import Long
 from ....scalar.value import Value, fma, lazily, select, square_root
 from .debye_logarithm import correction
 from .parts import DOUBLE, RADIUS, times_ln2
@@ -98,54 +98,54 @@ class Point:
         return self._unscaled(fma(-self.v, self.asinh(grade), self._w_less(shift)))
 
     @functools.cached_property
-    def long_w(self) -> Long:
-        (v_square, v_low), (x_square, x_low) = exact_product(self.v, self.v), exact_product(self.x, self.x)
-        square, rest = exact_sum(v_square, x_square)
+    def long_w(self) -> DoubleWord:
+        (v_square, v_low), (x_square, x_low) = two_product(self.v, self.v), two_product(self.x, self.x)
+        square, rest = two_sum(v_square, x_square)
         # At a huge x the first two errors cancel exactly, and leave v^2 whole.
-        return Long(self.w, ((fma(-self.w, self.w, square) + x_low) + (rest + v_low)) * (self.inverse * 0.5))
+        return DoubleWord(self.w, ((fma(-self.w, self.w, square) + x_low) + (rest + v_low)) * (self.inverse * 0.5))
 
-    def _long_asinh(self) -> Long:
+    def _long_asinh(self) -> DoubleWord:
         def target(square: Ball) -> tuple[Ball, Ball]:
             return (_atanh_tail(square) - 2 * square**0 / 3) / square, 4
 
-        top, top_low = ordered_sum(self.w, self.v)
+        top, top_low = fast_two_sum(self.w, self.v)
         top_low, difference = top_low + self.long_w.low, top - self.near
-        total, total_low = ordered_sum(self.near + self.near, difference)
+        total, total_low = fast_two_sum(self.near + self.near, difference)
         inverse = 1.0 / total
         s = difference * inverse
         s_low = fma(-s, total_low + top_low, fma(-s, total, difference) + top_low) * inverse
-        square, square_low = exact_product(s, s)
+        square, square_low = two_product(s, s)
         # A high order magnifies even the rounding of the terms of 2 atanh(s) that follow 2 s.
         third, third_low = s.format.split(Fraction(2, 3))
         rest = fma(square, fit("debye.long_atanh", DOUBLE, square, _ATANH_SPAN, target).value, third_low)
-        tail = Long(square, square_low) * s * Long(*ordered_sum(s.like(third), rest))
+        tail = DoubleWord(square, square_low) * s * DoubleWord(*fast_two_sum(s.like(third), rest))
         is_high = self.order > LONG_FROM
         first = lazily(is_high, (s + s) + tail.high, s + s)
         second = lazily(is_high, ((s + s) - first + tail.high) + tail.low, s * square * self._tail(square, DOUBLE))
         return times_ln2(self.k, first, fma(s_low, horner(square, [2, 2, 2]), second))
 
-    def long_eta(self, shift: int, plus: Value) -> Long:
+    def long_eta(self, shift: int, plus: Value) -> DoubleWord:
         """Eta and a small term, so closely that their exponential has nearly every bit."""
         w = self.long_w
         if shift:
-            high, error = ordered_sum(w.high, self.x * -shift)
-            w = Long(high, error + w.low)
+            high, error = fast_two_sum(w.high, self.x * -shift)
+            w = DoubleWord(high, error + w.low)
         eta = self._long_asinh() * -self.v + w
-        high, low = ordered_sum(eta.high, fma(plus, self.scale, eta.low))
+        high, low = fast_two_sum(eta.high, fma(plus, self.scale, eta.low))
         high, is_huge = self._unscaled(high), self.order > ROOT_FROM
         if shift == 1:
-            return Long(high, self._unscaled(low))
+            return DoubleWord(high, self._unscaled(low))
         near_root, eta_there = self._near_root(shift)
-        return Long(lazily(is_huge, select(near_root, eta_there + plus, high), high), select(is_huge, 0.0, low))
+        return DoubleWord(lazily(is_huge, select(near_root, eta_there + plus, high), high), select(is_huge, 0.0, low))
 
     def _near_root(self, shift: int) -> tuple[Value, Value]:
         """Whether x is near the root of eta, and eta from Taylor's series in the distance. For a huge order."""
         root = exact_constant(f"debye.root{-shift}", functools.partial(_root_of_eta, shift), bits=224)
-        distance = Long(self.x, self.x.like(0.0))
+        distance = DoubleWord(self.x, self.x.like(0.0))
         for _ in range(4):  # no quotient of two floats comes so near that more would count
             part = self.v.format.round(root)
             root -= Fraction(part)
-            for term in exact_product(self.v, self.v.like(-part)):
+            for term in two_product(self.v, self.v.like(-part)):
                 distance += term
         d, t = distance.rounded, self.c * self.c
         share = d / self.x

@@ -8,15 +8,15 @@ import functools
 import itertools
 import math
 
+from ....scalar.double_word import DoubleWord
 from ....scalar.fits import pi
 from ....scalar.formats import Grade
 from ....scalar.forward import derivatives
-from ....scalar.two_floats import Long, long_select
 from ....scalar.value import Value, fma, select
-from ....scalar.whole_numbers import is_odd, nearest_whole
+from ....scalar.whole_numbers import is_odd, round_nonnegative
 from .debye_point import Point, exponential_factor
 from .i_near_zero import one_plus
-from .parts import DOUBLE, EXPONENT_LIMIT, Wanted, normal_exp, normal_log, power_slope, reciprocal_gamma, times_exp
+from .parts import DOUBLE, EXPONENT_LIMIT, Quantity, normal_exp, normal_log, power_slope, reciprocal_gamma, times_exp
 
 EVERY_BIT = 49  # terms of the expansion below 2^-49 / w add up to a few ULP
 _OVERWHELMING = 2.0**400
@@ -24,7 +24,7 @@ _OVERWHELMING = 2.0**400
 
 def sines(v: Value, times: int, grade: Grade) -> list[Value]:
     """(2 / pi) sin(pi v), and so many of its derivatives."""
-    whole = nearest_whole(v)
+    whole = round_nonnegative(v)
     found = derivatives(lambda mu: [mu * reciprocal_gamma(mu, grade).sinc], v - whole, times)
     return [sine * select(is_odd(whole), -2.0, whole.like(2.0)) for (sine,) in found]
 
@@ -36,7 +36,7 @@ class _Terms:
         self.point, self.wanted = Point(v, x, DOUBLE), wanted
         of_i, of_k = (self.point.correction(sign, bits=EVERY_BIT) for sign in (1, -1))
         eta = self.point.long_eta(0, (of_i - of_k) * 0.5)
-        self.gap = Long(eta.high * -2.0, eta.low * -2.0)
+        self.gap = DoubleWord(eta.high * -2.0, eta.low * -2.0)
         self.weights = [sine * pi() for sine in sines(v, by_v, DOUBLE)]
         self.share = times_exp(self.weights[0], self.gap, DOUBLE)
         self.even = (of_i + of_k) * 0.5
@@ -65,7 +65,7 @@ class _Terms:
         # I_-v over the larger function is `larger` + `smaller` e^exponent.
         larger = [select(k_leads, a, b) for a, b in zip(weights, units, strict=True)]
         smaller = [select(k_leads, b, a) for a, b in zip(weights, units, strict=True)]
-        exponent, direction = long_select(k_leads, -self.gap, self.gap), select(k_leads, -1.0, one)
+        exponent, direction = DoubleWord.select(k_leads, -self.gap, self.gap), select(k_leads, -1.0, one)
 
         @functools.cache
         def of_exponent(i: int, j: int) -> Value:
@@ -96,7 +96,7 @@ class _Terms:
         return result if is_ratio else select(self.share < -1.0, math.nan, result)
 
 
-def log_of_reflected(wanted: Wanted, v: Value, x: Value, lanes: Value) -> Value:
+def log_of_reflected(wanted: Quantity, v: Value, x: Value, lanes: Value) -> Value:
     """The logarithm or the ratio at the order -v, in the `lanes` that need it."""
     terms, (_, form, by_v, by_x) = _Terms(v, x, wanted.by_v, lanes), wanted
     if by_v + by_x == 0:

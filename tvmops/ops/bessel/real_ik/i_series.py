@@ -2,8 +2,8 @@
 
 import math
 
+from ....scalar.double_word import DoubleWord
 from ....scalar.formats import Grade
-from ....scalar.two_floats import Long, long_product, long_sum
 from ....scalar.value import Value, fma, lazily, repeat, select
 from .parts import DOUBLE, RADIUS, reciprocal_gamma
 
@@ -77,17 +77,17 @@ def ratio_series(v: Value, whole: Value, x: Value, lanes: Value) -> tuple[Value,
 
 def long_series(v: Value, whole: Value, x: Value, lanes: Value, grade: Grade) -> Value:
     """I_v / (x / 2)^v in the given lanes, summed in two floats, since the terms of a negative order cancel."""
-    quarter_square = long_product(x * 0.5, x * 0.5)
+    quarter_square = DoubleWord.product(x * 0.5, x * 0.5)
 
     def going(k: Value, power: Value, _: Value, total: Value, *rest: Value) -> Value:
         return lanes & ((power > abs(total) * grade.tolerance) | (k + whole < 1.0))
 
     def step(k: Value, *parts: Value) -> list[Value]:
-        power, total, below = (Long(*parts[i : i + 2]) for i in (0, 2, 4))
+        power, total, below = (DoubleWord(*parts[i : i + 2]) for i in (0, 2, 4))
         k = k + 1.0
-        factor, power, is_past = long_sum(v, k) * k, power * quarter_square, k > -whole
+        factor, power, is_past = DoubleWord.sum(v, k) * k, power * quarter_square, k > -whole
         total = (total * factor + power).normalised
-        below = below * Long(select(is_past, factor.high, k), select(is_past, factor.low, 0.0))
+        below = below * DoubleWord(select(is_past, factor.high, k), select(is_past, factor.low, 0.0))
         return [k, power.high, power.low, total.high, total.low, below.high, below.low]
 
     zero, one = x.like(0.0), x.like(1.0)

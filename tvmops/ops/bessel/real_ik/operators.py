@@ -15,15 +15,15 @@ from ....scalar.formats import Grade
 from ....scalar.intervals import between, with_intervals
 from ....scalar.polynomial import horner
 from ....scalar.value import Primitive, Value, at_most, fma, lazily, rarely, select
-from ....scalar.whole_numbers import is_odd, nearest_whole
+from ....scalar.whole_numbers import is_odd, round_nonnegative
 from ...of_order import EXPONENTIAL, LOGARITHMIC, ULPS, OfOrder
 from ...registry import register
-from ..equation import HIGHEST_RANK
+from ..equation import MOST_DERIVATIVES
 from ..i import i0e
 from ..k import k0e, k1e
 from .debye import debye
 from .debye_point import FAR_RADIUS, LONG_FROM
-from .parts import DOUBLE, HIGHEST_BY_X, RADIUS, WIDENED, Wanted, is_within, power_slope, times_exp
+from .parts import DOUBLE, HIGHEST_BY_X, RADIUS, WIDENED, Quantity, is_within, power_slope, times_exp
 from .small_i import small_i
 from .small_k import SERIES_BELOW, small_k
 
@@ -40,7 +40,7 @@ class _Place(NamedTuple):
     """Within that from which a shorter one does."""
 
 
-def _finite(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
+def _finite(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
     small = place.small
     large = lazily(~small, debye(wanted, v, x, place.near, grade), x)
     if wanted.sign < 0:
@@ -57,7 +57,7 @@ def _larger_order(v: Value, x: Value, grade: Grade) -> tuple[Value, Value]:
     return (abs(v) < larger) & (x > _NEAR_ZERO_FROM) & counts, larger
 
 
-def _order_slope_of_i(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
+def _order_slope_of_i(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
     """Near v = 0 the slope is about -K_0(x) plus a multiple of v, and unless x is small both are lost beside I.
 
     So the multiple is found at a somewhat larger order. The same serves for the slope's derivative by x.
@@ -79,17 +79,17 @@ def _order_slope_of_i(wanted: Wanted, v: Value, x: Value, place: _Place, grade: 
     return rarely(near_zero, fma(-k, fma(v * v, k_bend, 1.0), rest), slope)
 
 
-def _order_slope_of_k(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
+def _order_slope_of_k(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
     """It is proportional to a tiny order, which is scaled up so that no step is subnormal."""
     faint = v < 2.0**-900
     return _finite(wanted, select(faint, v * 2.0**200, v), x, place, grade) * select(faint, 2.0**-200, v.like(1.0))
 
 
-def _of_signed_order(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
+def _of_signed_order(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
     """The logarithm or the ratio of I. At a negative integer, I is that of the positive order."""
     _, form, by_v, by_x = wanted
     size, is_ratio = abs(v), form == "ratio"
-    is_whole = (v < 0.0) & nearest_whole(size).equals(size)
+    is_whole = (v < 0.0) & round_nonnegative(size).equals(size)
     result = _with_limits(wanted, v if by_v else select(is_whole, size, v), x, place, grade)
     if by_v:  # there K_v / I_v leads, and may overflow on the way
         infinity = x.like(math.inf if (by_x + is_ratio) % 2 else -math.inf)
@@ -115,7 +115,7 @@ def _infinite_unless_zero(size: Value) -> Value:
     return select(size.equals(0.0), size, size * math.inf)
 
 
-def _with_limits(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
+def _with_limits(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
     """For x >= 0. Where a method gives only the sign of a limit at 0 or infinity, this makes it the limit."""
     sign, form, by_v, by_x = wanted
     method = _finite if not wanted.is_order_slope else _order_slope_of_i if sign > 0 else _order_slope_of_k
@@ -134,7 +134,7 @@ def _with_limits(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade
     return select(x.equals(math.inf), limits.get((form, by_v, by_x), 0.0), result)
 
 
-def _in_double(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
+def _in_double(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> Value:
     size, argument, defined = abs(v), abs(x), abs(v) <= HIGHEST_ORDER
     if wanted.is_exponential:  # an infinite order outgrows every finite x
         defined = (size < math.inf) | (size.equals(math.inf) & (argument < math.inf))
@@ -148,19 +148,19 @@ def _in_double(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) 
     result = _with_limits(wanted, select(v < 0.0, -size, size), argument, place, grade)
     # At a negative x, I is real for integer orders only, and has their parity.
     mirrored = select(is_odd(size), -result, result)
-    mirrored = select(nearest_whole(size).equals(size), -mirrored if wanted.by_x % 2 else mirrored, math.nan)
+    mirrored = select(round_nonnegative(size).equals(size), -mirrored if wanted.by_x % 2 else mirrored, math.nan)
     result = select(x >= 0.0, result, select(x < 0.0, math.nan if wanted.by_v else mirrored, x))
     return select(defined, result, math.nan)
 
 
-def _place(wanted: Wanted, v: Value, x: Value, grade: Grade) -> _Place:
+def _place(wanted: Quantity, v: Value, x: Value, grade: Grade) -> _Place:
     if wanted.sign > 0 and wanted.is_order_slope:
         v = select(*_larger_order(v, abs(x), grade), v)
     small = is_within(RADIUS[grade], v, x)
     return _Place(small, is_within(FAR_RADIUS, v, x) if wanted.needs_every_bit(grade) else small)
 
 
-def _intervals(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) -> list[Value]:
+def _intervals(wanted: Quantity, v: Value, x: Value, place: _Place, grade: Grade) -> list[Value]:
     """Debye's expansion with nothing to reflect, scale or refine; the rest of it; and the methods within its radius."""
     highest = LONG_FROM if wanted.is_exponential and grade == DOUBLE else HIGHEST_ORDER
     plain_order = abs(v) <= highest if wanted.sign < 0 else (v >= 0.0) & (v <= highest)
@@ -168,7 +168,7 @@ def _intervals(wanted: Wanted, v: Value, x: Value, place: _Place, grade: Grade) 
     return [plain & ~place.near, ~place.small, *[abs(x) < SERIES_BELOW] * (wanted.sign < 0)]
 
 
-def _formula(wanted: Wanted, narrow_v: Value, narrow_x: Value, grade: Grade) -> Value:
+def _formula(wanted: Quantity, narrow_v: Value, narrow_x: Value, grade: Grade) -> Value:
     # Derivatives other than the first by x magnify the errors of short expansions too much.
     grade = WIDENED if grade != DOUBLE and wanted.by_v == 0 and wanted.by_x <= 1 else DOUBLE
     v, x = narrow_v.astype("float64"), narrow_x.astype("float64")
@@ -178,9 +178,9 @@ def _formula(wanted: Wanted, narrow_v: Value, narrow_x: Value, grade: Grade) -> 
 
 
 @functools.cache
-def _primitive(name: str, wanted: Wanted) -> Primitive:
+def _primitive(name: str, wanted: Quantity) -> Primitive:
     def rule(by_v: int, by_x: int) -> Callable[[Value, Value], Value] | None:
-        if by_v + by_x > (2 if by_v else HIGHEST_RANK if wanted.form == "plain" else HIGHEST_BY_X):
+        if by_v + by_x > (2 if by_v else MOST_DERIVATIVES if wanted.form == "plain" else HIGHEST_BY_X):
             return None
         return lambda v, x: _primitive(name, wanted._replace(by_v=by_v, by_x=by_x))(v, x)
 
@@ -196,7 +196,7 @@ def _scaled(sign: int, v: Ball, x: Ball) -> Ball:
     return size - 2 / v.pi() * v.sin_pi() * _scaled(-1, v, x) * (-2 * x).exp() if v < 0 else size
 
 
-def _exact(wanted: Wanted, v: Ball, x: Ball) -> tuple[Ball, Ball, Ball]:
+def _exact(wanted: Quantity, v: Ball, x: Ball) -> tuple[Ball, Ball, Ball]:
     sign = wanted.sign
     this, following = _scaled(sign, v, x), _scaled(sign, v + 1, x)
     ratio = following / this
@@ -217,7 +217,7 @@ def _edges(sign: int, v: float) -> list[float]:
     return sorted([*on_circles, _NEAR_ZERO_FROM if sign > 0 else SERIES_BELOW])
 
 
-def _register(name: str, wanted: Wanted, summary: str) -> None:
+def _register(name: str, wanted: Quantity, summary: str) -> None:
     register(
         OfOrder(
             name,
@@ -232,10 +232,12 @@ def _register(name: str, wanted: Wanted, summary: str) -> None:
     )
 
 
-_register("iv", Wanted(1, "plain"), "The modified Bessel function of the first kind of real order v.")
-_register("ive", Wanted(1, "scaled"), "exp(-|x|) I_v(x), for a real order v.")
-_register("log_iv", Wanted(1, "log"), "log I_v(x), which never overflows, for |v| up to 10^6. NaN where I is negative.")
-_register("iv_ratio", Wanted(1, "ratio"), "I_(v+1)(x) / I_v(x), for |v| up to 10^6.")
-_register("kv", Wanted(-1, "plain"), "The modified Bessel function of the second kind of real order v.")
-_register("kve", Wanted(-1, "scaled"), "exp(x) K_v(x), for a real order v.")
-_register("log_kv", Wanted(-1, "log"), "log K_v(x), which never overflows, for |v| up to 10^6.")
+_register("iv", Quantity(1, "plain"), "The modified Bessel function of the first kind of real order v.")
+_register("ive", Quantity(1, "scaled"), "exp(-|x|) I_v(x), for a real order v.")
+_register(
+    "log_iv", Quantity(1, "log"), "log I_v(x), which never overflows, for |v| up to 10^6. NaN where I is negative."
+)
+_register("iv_ratio", Quantity(1, "ratio"), "I_(v+1)(x) / I_v(x), for |v| up to 10^6.")
+_register("kv", Quantity(-1, "plain"), "The modified Bessel function of the second kind of real order v.")
+_register("kve", Quantity(-1, "scaled"), "exp(x) K_v(x), for a real order v.")
+_register("log_kv", Quantity(-1, "log"), "log K_v(x), which never overflows, for |v| up to 10^6.")

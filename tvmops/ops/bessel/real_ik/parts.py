@@ -5,13 +5,13 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ....scalar.elementary import any_binade, doublings, exp_curve, ln2, log_factors, log_from_parts, logarithm
-from ....scalar.errorless import ordered_sum
+from ....scalar.double_word import DoubleWord
+from ....scalar.elementary import any_binade, exp_tail, ln2, log_factors, log_from_parts, logarithm, reduce_exponent
+from ....scalar.errorless import fast_two_sum
 from ....scalar.fits import Ball, fit
 from ....scalar.formats import GRADES, Grade
 from ....scalar.polynomial import horner
-from ....scalar.two_floats import Long
-from ....scalar.value import Primitive, Value, at_most, fma, select
+from ....scalar.value import Primitive, Value, at_least, at_most, fma, select
 
 DOUBLE = GRADES["float64"]
 WIDENED = Grade("widened", "float64", 2.0**-32)  # for a float32 result
@@ -21,7 +21,7 @@ HIGHEST_BY_X = 4  # each derivative magnifies what Debye's expansion leaves out 
 EXPONENT_LIMIT = 1416.0  # half of it gives a normal float
 
 
-class Wanted(NamedTuple):
+class Quantity(NamedTuple):
     """One function, and how often it is differentiated by each argument: twice in all, or more by x alone."""
 
     sign: int
@@ -44,14 +44,10 @@ class Wanted(NamedTuple):
         return grade == DOUBLE and self.is_exponential and self.by_v + self.by_x == 0
 
 
-def at_least(x: Value, limit: Value | float) -> Value:
-    return select(x < limit, limit, x)
-
-
 def _exp(x: Value, grade: Grade) -> Value:
-    parts = doublings(x)
+    parts = reduce_exponent(x)
     r = parts.remainder(grade)
-    return fma(r * r, exp_curve(r, grade), r + 1.0) * parts.power
+    return fma(r * r, exp_tail(r, grade), r + 1.0) * parts.power
 
 
 @functools.cache
@@ -65,9 +61,9 @@ def normal_log(grade: Grade) -> Primitive:
     return Primitive(f"log.{grade.name}", lambda x, _: logarithm(x, grade), lambda x: 1.0 / x)
 
 
-def times_exp(amplitude: Value, exponent: Value | Long, grade: Grade) -> Value:
+def times_exp(amplitude: Value, exponent: Value | DoubleWord, grade: Grade) -> Value:
     """amplitude * e^exponent, which overflows or underflows only if the product does."""
-    if isinstance(exponent, Long):
+    if isinstance(exponent, DoubleWord):
         amplitude = select(abs(exponent.high) < EXPONENT_LIMIT, fma(amplitude, exponent.low, amplitude), amplitude)
         exponent = exponent.high
     root = normal_exp(grade)(at_most(at_least(exponent, -EXPONENT_LIMIT), EXPONENT_LIMIT) * 0.5)
@@ -100,19 +96,19 @@ def log_of_half(x: Value, grade: Grade) -> Value:
     return log_from_parts(k - 1.0, f, *log_factors(f, grade))
 
 
-def times_ln2(k: Value, plus: Value, low: Value) -> Long:
+def times_ln2(k: Value, plus: Value, low: Value) -> DoubleWord:
     """k ln 2 + plus + low, for a whole k below 2^12, |plus| < ln 2 and a small `low`."""
     step, step_low = k.format.split(ln2(), k.format.precision - 12)
-    high, error = ordered_sum(k * step, plus)
-    return Long(high, fma(k, step_low, error + low))
+    high, error = fast_two_sum(k * step, plus)
+    return DoubleWord(high, fma(k, step_low, error + low))
 
 
-def long_log(x: Value, halvings: int = 0) -> Long:
+def precise_log(x: Value, halvings: int = 0) -> DoubleWord:
     """log(x / 2^halvings), off by about 2^-56 whatever its size."""
     k, f = any_binade(x)
     s, q = log_factors(f, DOUBLE)
     log = times_ln2(k - halvings, f, s * q)
-    return Long(*ordered_sum(log.high, log.low))
+    return DoubleWord(*fast_two_sum(log.high, log.low))
 
 
 class ReciprocalGamma(NamedTuple):

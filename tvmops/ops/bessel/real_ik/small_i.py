@@ -3,22 +3,21 @@
 import functools
 import math
 
+from ....scalar.double_word import DoubleWord
 from ....scalar.elementary import ln2
 from ....scalar.formats import Grade
 from ....scalar.forward import derivatives
-from ....scalar.two_floats import Long, long_select
-from ....scalar.value import Value, fma, lazily, repeat, select
-from ....scalar.whole_numbers import nearest_integer, nearest_whole
+from ....scalar.value import Value, at_least, fma, lazily, repeat, select
+from ....scalar.whole_numbers import nearest_integer, round_nonnegative
 from .i_series import PER_TURN, differentiated_series, long_series, power_series, ratio_series, series_value
 from .parts import (
     DOUBLE,
     RADIUS,
-    Wanted,
-    at_least,
+    Quantity,
     log_of_half,
-    long_log,
     normal_log,
     power_slope,
+    precise_log,
     times_exp,
     times_exponential,
 )
@@ -62,7 +61,7 @@ def _ratio_by_series(v: Value, x: Value, by_v: int, by_x: int, lanes: Value) -> 
 
 def _ratio(v: Value, x: Value, by_v: int, by_x: int, grade: Grade) -> Value:
     # Enough turns to forget the start: a float64 needs 30 steps at x = 20, and 8 at x = 1.
-    turns = nearest_whole(fma(x, 0.3, select(v < 0.0, 3.5, x.like(2.5))))
+    turns = round_nonnegative(fma(x, 0.3, select(v < 0.0, 3.5, x.like(2.5))))
     if by_x > 2:
         result = derivatives(lambda x: [_fraction(v, x, turns, 2, grade)], x, by_x - 2)[-1][0]
     else:
@@ -70,7 +69,7 @@ def _ratio(v: Value, x: Value, by_v: int, by_x: int, grade: Grade) -> Value:
     return lazily(v <= -1.0, _ratio_by_series(v, x, by_v, by_x, v <= -1.0), result)
 
 
-def _logarithm(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
+def _logarithm(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
     by_v, by_x, whole = wanted.by_v, wanted.by_x, nearest_integer(v)
 
     def function(v: Value) -> list[Value]:
@@ -85,12 +84,12 @@ def _logarithm(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
         return lazily(v < -1.0, select(power_series(v, whole, x, DOUBLE, False)[0] < 0.0, math.nan, result), result)
     # Near a negative integer the series is small, and its logarithm cancels that of the power.
     series = series_value(v, whole, x, DOUBLE)
-    of_negative = select(series > 0.0, (long_log(x, 1) * v + long_log(series)).rounded, -math.inf)
+    of_negative = select(series > 0.0, (precise_log(x, 1) * v + precise_log(series)).rounded, -math.inf)
     return lazily(v < 0.0, select(series < 0.0, math.nan, of_negative), result)
 
 
 def _high_derivative(
-    wanted: Wanted, v: Value, whole: Value, x: Value, boost: Value, grade: Grade
+    wanted: Quantity, v: Value, whole: Value, x: Value, boost: Value, grade: Grade
 ) -> tuple[Value, Value]:
     """A third or higher derivative by x, as a multiple of the lowest power of x / 2 that is present, and that power."""
     ranks = range(wanted.by_x + 1) if wanted.form == "scaled" else [wanted.by_x]
@@ -112,9 +111,9 @@ def _from_lowest_power(coefficients: list[Value], v: Value, x: Value) -> tuple[V
     return amplitude, power
 
 
-def _exponential(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
+def _exponential(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
     scaled, by_v, by_x = wanted.form == "scaled", wanted.by_v, wanted.by_x
-    whole = nearest_whole(abs(v))
+    whole = round_nonnegative(abs(v))
     if not by_v:
         v = select(whole.equals(-v), whole, v)  # the series of a negative integer begins with zeros
     whole, log = select(v < 0.0, -whole, whole), log_of_half(x, grade)
@@ -142,13 +141,13 @@ def _exponential(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
         amplitude, power = _from_lowest_power(found, v, x)
     at_zero = select(power > 0.0, -math.inf, select(power < 0.0, math.inf, x.like(math.inf if by_v else 0.0)))
     if wanted.needs_every_bit(grade):
-        long = long_log(x, 1) * power + -x if scaled else long_log(x, 1) * power
-        return times_exp(amplitude, long_select(x.equals(0.0), Long(at_zero, x), long), grade)
+        long = precise_log(x, 1) * power + -x if scaled else precise_log(x, 1) * power
+        return times_exp(amplitude, DoubleWord.select(x.equals(0.0), DoubleWord(at_zero, x), long), grade)
     exponent = select(x.equals(0.0), at_zero, fma(power, log, -x) if scaled else power * log)
     return times_exp(amplitude, select(faint, exponent - _BOOST_BITS * ln2(), exponent) if by_x else exponent, grade)
 
 
-def small_i(wanted: Wanted, v: Value, x: Value, grade: Grade) -> Value:
+def small_i(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
     """For x >= 0, within the radius. The logarithm and the ratio take a negative integer only in a derivative by v."""
     if wanted.form == "ratio":
         return _ratio(v, x, wanted.by_v, wanted.by_x, grade)

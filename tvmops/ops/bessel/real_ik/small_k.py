@@ -13,18 +13,17 @@ from ....scalar.fits import Ball, fit
 from ....scalar.formats import Grade
 from ....scalar.forward import derivatives
 from ....scalar.polynomial import horner
-from ....scalar.value import Value, fma, lazily, repeat, select, square_root
-from ....scalar.whole_numbers import nearest_whole
+from ....scalar.value import Value, at_least, fma, lazily, repeat, select, square_root
+from ....scalar.whole_numbers import round_nonnegative
 from ..equation import by_bessels_equation
 from .parts import (
     DOUBLE,
     RADIUS,
-    Wanted,
-    at_least,
+    Quantity,
     log_of_half,
-    long_log,
     normal_exp,
     normal_log,
+    precise_log,
     reciprocal_gamma,
     times_exp,
     times_exponential,
@@ -50,8 +49,8 @@ def _temme(every_bit: bool, mu: Value, x: Value, grade: Grade) -> _Start:
     sigma, gamma = mu * log, reciprocal_gamma(mu, grade)
     growth, near_zero = normal_exp(grade)(sigma), abs(sigma) < 0.5
     if every_bit:
-        long_sigma = long_log(x, 1) * -mu
-        log, sigma, growth = -long_log(x, 1).high, long_sigma.high, normal_exp(grade)(long_sigma.high)
+        long_sigma = precise_log(x, 1) * -mu
+        log, sigma, growth = -precise_log(x, 1).high, long_sigma.high, normal_exp(grade)(long_sigma.high)
         growth, near_zero = fma(growth, long_sigma.low, growth), abs(sigma) < 0.5
 
     def taylor(start: int) -> Value:
@@ -121,7 +120,7 @@ def _fitted(mu: Value, x: Value, grade: Grade) -> _Start:
     return _Start(value * root, second * root, inverse + inverse, x.like(1.0), fma(x, value, slope) * root)
 
 
-def _high_derivative(wanted: Wanted, x: Value, square: Value, y: Value, fall: Value) -> Value:
+def _high_derivative(wanted: Quantity, x: Value, square: Value, y: Value, fall: Value) -> Value:
     """x^n times the n-th derivative by x, where `square` is v^2 + x^2."""
     plain = by_bessels_equation(y, -fall, wanted.by_x, square, x * x, x.like(1.0))
     if wanted.form != "log":
@@ -133,13 +132,13 @@ def _high_derivative(wanted: Wanted, x: Value, square: Value, y: Value, fall: Va
 
 
 def _from_start(
-    wanted: Wanted,
+    wanted: Quantity,
     v: Value,
     x: Value,
     grade: Grade,
     by_series: bool,
 ) -> Value:
-    whole, scaled, by_x = nearest_whole(v), wanted.form == "scaled", wanted.by_x
+    whole, scaled, by_x = round_nonnegative(v), wanted.form == "scaled", wanted.by_x
     every_bit = wanted.needs_every_bit(grade)
 
     def amplitude(mu: Value) -> list[Value]:
@@ -182,12 +181,12 @@ def _from_start(
     if scaled and not by_series:
         return result
     if every_bit and by_series:
-        power = long_log(x, 1) * -whole
+        power = precise_log(x, 1) * -whole
         return times_exp(result, power + x if scaled else power, grade)
     return times_exp(result, exponent + x if scaled else exponent, grade)
 
 
-def small_k(wanted: Wanted, v: Value, x: Value, within: Value, grade: Grade, otherwise: Value) -> Value:
+def small_k(wanted: Quantity, v: Value, x: Value, within: Value, grade: Grade, otherwise: Value) -> Value:
     """For v >= 0 and x >= 0 where `within` says that they are within the radius, and `otherwise` elsewhere."""
     low, high = within & (x < SERIES_BELOW), within & (x >= SERIES_BELOW)
     if (wanted.form, wanted.by_v) == ("log", 2):  # it has long reached its limit, and the powers of log x would cancel

@@ -14,7 +14,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ....scalar.elementary import binade, ln2
-from ....scalar.errorless import exact_product, exact_sum
+from ....scalar.errorless import two_product, two_sum
 from ....scalar.fits import pi
 from ....scalar.polynomial import Polynomial
 from ....scalar.reduction import MODERATE, reduce_huge
@@ -65,8 +65,8 @@ def _sums(polynomial: Callable[[int], tuple[Fraction, ...]], t_square: Value, in
 
 def _root(order: Value, x: Value, waves: Value) -> tuple[Value, Value, Value]:
     """order^2 - x^2, and w in two floats."""
-    square, square_low = exact_product(x, x)
-    difference, rest = exact_sum(order * order, -square)
+    square, square_low = two_product(x, x)
+    difference, rest = two_sum(order * order, -square)
     w = square_root(abs(difference))
     # At a huge x the first two errors cancel exactly, and leave order^2 whole.
     excess = (fma(select(waves, w, -w), w, difference) - square_low) + rest
@@ -78,15 +78,15 @@ def _angle(order: Value, x: Value, w: Value, w_low: Value, waves: Value) -> tupl
 
     What remains is atan(z) for |z| <= tan(pi / 8), or 2 atanh(z) for a yet smaller z.
     """
-    top, top_low = exact_sum(w, select(waves, 0.0, order))
+    top, top_low = two_sum(w, select(waves, 0.0, order))
     top_low = top_low + w_low
     doublings, _, shift = binade(top / x)
     bottom = select(waves, order, (x.bits + shift).view(x.dtype))
     # Turn (bottom, top) back by 0, 1 or 2 eighths of a turn. For the logarithm, the same sums as for 1 serve.
     cosine = select(waves & (order < w * (math.sqrt(2) - 1)), 0.0, x.like(1.0))
     sine = select(waves & (w < order * (math.sqrt(2) - 1)), 0.0, x.like(1.0))
-    p, p_low = exact_sum(cosine * top, -sine * bottom)
-    q, q_low = exact_sum(sine * top, cosine * bottom)
+    p, p_low = two_sum(cosine * top, -sine * bottom)
+    q, q_low = two_sum(sine * top, cosine * bottom)
     z = p / q
     square = z * select(waves, -z, z)
     residue = fma(-z, fma(sine, top_low, q_low), fma(-z, q, p) + fma(cosine, top_low, p_low))
@@ -101,8 +101,8 @@ def _reduced(kind: str, order: Value, x: Value, true_w: Value, w_low: Value, wav
     units, z, tail = _angle(order, x, w, w_low, waves)
     huge = reduce_huge(true_w, Fraction(0))
     lead = rarely(x > MODERATE["float64"], huge.high + select((huge.parity >> 63).equals(0), 0.0, x.like(pi())), w)
-    product, product_low = exact_product(order, z)
-    high, low = exact_sum(lead, -product)
+    product, product_low = two_product(order, z)
+    high, low = two_sum(lead, -product)
     low = fma(-order, tail, (low + w_low) - product_low)
     offset = fma(order, units, select(waves, 0.25 if kind == "j" else 0.75, x.like(0.0)))
     unit, unit_low = (select(waves, a, x.like(b)) for a, b in zip(*map(x.format.split, (pi(), ln2())), strict=True))

@@ -19,7 +19,7 @@ from ....scalar.formats import Grade
 from ....scalar.intervals import between, with_intervals
 from ....scalar.value import Primitive, Value, at_most, flip_sign, fma, lazily, repeat, select, square_root
 from ....scalar.whole_numbers import nearest_integer, odd_bit, times_power_of_two
-from ..equation import HIGHEST_RANK, by_bessels_equation
+from ..equation import MOST_DERIVATIVES, by_bessels_equation
 from .debye import FAR, LOWEST_ORDER, Neighbours, large_order, within_range
 
 HIGHEST_ORDER = 10_000
@@ -82,7 +82,7 @@ class Family:
     def primitive(self, times: int = 0) -> Primitive:
         """The function, differentiated so many times by x."""
         name = f"{self.name}_derivative{times}" if times else self.name
-        rules = (None, (lambda n, x: self.primitive(times + 1)(n, x)) if times < HIGHEST_RANK else None)
+        rules = (None, (lambda n, x: self.primitive(times + 1)(n, x)) if times < MOST_DERIVATIVES else None)
         return Primitive(name, functools.partial(self._formula, times), rules)
 
     def _formula(self, times: int, signed_n: Value, signed_x: Value, grade: Grade) -> Value:
