@@ -1,1 +1,1 @@
-"""JAX. `binding.py` is the way in."""
+"""The binding of JAX. Calls arrive at `binding.py`."""

@@ -17,10 +17,9 @@ from ...runtime.layout import Layout
 from ...runtime.library import Library
 from ...runtime.task import Task
 from ...runtime.threads import get_num_threads
-from . import graphs as jax_graphs
-from . import operators as jax_operators
+from . import graphs, operators
+from .conversions import converted
 from .primitive import unrounded
-from .types import converted
 
 _IMMUTABLE = "JAX arrays are immutable, so out cannot be one"
 
@@ -38,11 +37,11 @@ def _compiled(op: str, mode: str, k: int | None, threads: int) -> Any:
 
 @functools.lru_cache(1024)
 def _compiled_graph(graph: Any, own: tuple[bool, ...], threads: int) -> Any:
-    """`own` says which operands came as JAX's."""
+    """`own` says which operands the caller gave as JAX arrays. Only they decide whether the results are weak."""
 
     def tvmops_graph(*operands: jax.Array) -> list[jax.Array]:
         weak = all(jax.typeof(x).weak_type for x in itertools.compress(operands, own))
-        results = jax_graphs.apply(graph, operands, weak)
+        results = graphs.apply(graph, operands, weak)
         return [converted(result, jax.dtypes.canonicalize_dtype(result.dtype)) for result in results]
 
     return jax.jit(tvmops_graph, inline=True)
@@ -119,7 +118,7 @@ class Jax(Library):
 
     def run(self, task: Task, inputs: Sequence[Any], out: None) -> jax.Array:
         weak = all(jax.typeof(x).weak_type for x in inputs if isinstance(x, jax.Array))
-        return jax_operators.apply(task, [unrounded(x) for x in inputs], weak)
+        return operators.apply(task, [unrounded(x) for x in inputs], weak)
 
 
 LIBRARY = Jax()

@@ -1,4 +1,4 @@
-"""The JAX primitive for graphs. Under vmap it takes on leading axes, and so runs the same kernels."""
+"""The JAX primitive for graphs. vmap only adds leading axes to its operands, so it needs no new kernels."""
 
 import functools
 import math
@@ -19,19 +19,21 @@ from ...graph.plan import Launch, plan_of
 from ...graph.stages import symbol_of
 from ...runtime.fused_kernels import kernels_of
 from ...scalar.formats import FLOATS
-from . import shards as jax_shards
+from . import shards
 from .launch import Argument, Callee, View, attributes, launch, published, threads_for
-from .primitive import Setting, as_cotangent, bind, cuts_of, define, result_type
+from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
 
 
 @dataclass(frozen=True, repr=False)  # not a tuple, since JAX takes a weak reference to a parameter that can be called
-class _Call:
+class _BoundGraph:
+    """The primitive's parameter. Calling it binds the primitive."""
+
     graph: Graph
     weak: bool
     outer: int = 0
-    """Every operand has this many leading axes from vmap, of their length or of 1."""
+    """How many of every operand's first axes are batches that vmap added. An operand that lacks one has length 1."""
     along: tuple[int, ...] = ()
-    """If any, the call gives tangents, from those of these operands. Its transpose is then the graph's own vjp."""
+    """If not empty, the call is the graph's jvp by these operands. Its transpose is then the graph's own vjp."""
 
     def __call__(self, *operands: Any) -> list[Any]:
         return bind(_PRIMITIVE, operands, call=self)
@@ -39,21 +41,22 @@ class _Call:
     def __repr__(self) -> str:
         return "tangents" if self.along else "values"
 
-    def plain(self) -> "_Call":
+    def plain(self) -> "_BoundGraph":
+        """The same call, with any jvp written out as a graph."""
         return replace(self, graph=self.graph.jvp(self.along), along=()) if self.along else self
 
 
 def apply(graph: Graph, operands: Sequence[Any], weak: bool) -> list[Any]:
-    return _Call(graph, weak)(*operands)
+    return _BoundGraph(graph, weak)(*operands)
 
 
-def _result_types(*operands: Any, call: _Call) -> list[Any]:
+def _result_types(*operands: Any, call: _BoundGraph) -> list[Any]:
     graph, lengths = call.graph, Lengths([x.shape for x in operands], call.outer)
     graph.program.check(lengths)
-    cuts = Labels([cuts_of(x) for x in operands], call.outer).of_results(graph)
+    mesh_axes = Labels([mesh_axes_of(x) for x in operands], call.outer).of_results(graph)
     return [
         result_type(operands, shape, own, dtype_named(dtype), call.weak)
-        for shape, own, dtype in zip(lengths.of_results(graph), cuts, graph.result_dtypes, strict=True)
+        for shape, own, dtype in zip(lengths.of_results(graph), mesh_axes, graph.result_dtypes, strict=True)
         if dtype in FLOATS or not call.along
     ]
 
@@ -89,33 +92,33 @@ def _on_block(
     ]
 
 
-def _body(setting: Setting, *operands: Any, call: _Call) -> Sequence[Any]:
+def _body(lowering: Lowering, *operands: Any, call: _BoundGraph) -> Sequence[Any]:
     graph = call.plain().graph
-    kernels = kernels_of(graph.program.stages, setting.device)
+    kernels = kernels_of(graph.program.stages, lowering.device)
 
     def run(step: Step, inputs: list[Any]) -> Sequence[Any]:
-        callee = published(symbol_of(step.stage.fusion), setting.device, kernels[step.number])
-        on_block = functools.partial(_on_block, step, callee, setting.threads)
-        work = jax_shards.Work(step.shape, on_block, step.summed, step.means, step.placed)
-        return jax_shards.run(work, inputs, setting.in_shards)
+        callee = published(symbol_of(step.stage.fusion), lowering.device, kernels[step.number])
+        on_block = functools.partial(_on_block, step, callee, lowering.threads)
+        work = shards.Work(step.shape, on_block, step.summed, step.means, step.placed)
+        return shards.run(work, inputs, lowering.in_shards)
 
     return run_in_steps(graph, operands, run, call.outer)
 
 
-def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _Call) -> tuple[list[Any], list[Any]]:
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _BoundGraph) -> tuple[list[Any], list[Any]]:
     results = call(*operands)
     along = tuple(place for place, tangent in enumerate(tangents) if type(tangent) is not ad.Zero)
     has_tangent = [dtype_name(result.dtype) in FLOATS for result in results]
-    slopes = iter(
+    found = iter(
         replace(call.plain(), along=along)(*operands, *(tangents[place] for place in along)) if any(has_tangent) else ()
     )
     return results, [
-        next(slopes) if has else ad.Zero(jax.typeof(result).to_tangent_aval())
+        next(found) if has else ad.Zero(jax.typeof(result).to_tangent_aval())
         for result, has in zip(results, has_tangent, strict=True)
     ]
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, call: _Call) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *operands: Any, call: _BoundGraph) -> list[Any]:
     linear, count = [place for place, x in enumerate(operands) if ad.is_undefined_primal(x)], len(call.graph.operands)
     if call.along and min(linear) >= count:
         graph, point, wanted = call.graph, operands[:count], [call.along[place - count] for place in linear]
@@ -126,19 +129,19 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, call: _Call) -> list[A
             raise TypeError("the tvmops function is not linear in these arguments, so it has no transpose")
         point = tuple(ad.zeros_like_aval(x.aval) if place in linear else x for place, x in enumerate(operands))
     floats = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in FLOATS]
-    heads = dict(zip(floats if call.along else range(len(cotangents)), cotangents, strict=True))
-    if not (used := [at for at in floats if type(heads[at]) is not ad.Zero]):
+    dys = dict(zip(floats if call.along else range(len(cotangents)), cotangents, strict=True))
+    if not (used := [at for at in floats if type(dys[at]) is not ad.Zero]):
         return [None] * len(operands)
     backward, taken, numbers = graph.vjp_through(used, wanted)
-    rest = [ad.instantiate_zeros(heads[at]) for at in taken] + [
+    rest = [ad.instantiate_zeros(dys[at]) for at in taken] + [
         jnp.full((1,) * call.outer, n, "float32") for n in numbers
     ]
-    slopes = _Call(backward, call.weak, call.outer)(*point, *rest)
-    found = {place: as_cotangent(slope, operands[place].aval) for place, slope in zip(linear, slopes, strict=True)}
+    gradients = _BoundGraph(backward, call.weak, call.outer)(*point, *rest)
+    found = {place: as_cotangent(dx, operands[place].aval) for place, dx in zip(linear, gradients, strict=True)}
     return [found.get(place) for place in range(len(operands))]
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: _Call) -> tuple[list[Any], list[int]]:
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: _BoundGraph) -> tuple[list[Any], list[int]]:
     moved = [batching.bdim_at_front(x, axis, 1) for x, axis in zip(operands, axes, strict=True)]
     results = replace(call, outer=call.outer + 1)(*moved)
     return results, [0] * len(results)

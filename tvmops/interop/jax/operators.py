@@ -19,10 +19,10 @@ from ...runtime.blocks import Blocks
 from ...runtime.modules import load_kernel
 from ...runtime.task import Task
 from ...scalar.formats import width
-from . import shards as jax_shards
+from . import shards
+from .conversions import converted
 from .launch import Argument, Callee, View, attributes, launch, published, threads_for
-from .primitive import Setting, as_cotangent, bind, cuts_of, define, result_type
-from .types import converted
+from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
 
 
 def apply(task: Task, operands: Sequence[Any], weak: bool) -> Any:
@@ -32,8 +32,10 @@ def apply(task: Task, operands: Sequence[Any], weak: bool) -> Any:
 
 def _result_types(*operands: Any, task: Task, weak: bool) -> list[Any]:
     shape = jnp.broadcast_shapes(*(x.shape for x in operands))
-    cuts = [{cuts_of(x)[axis] for x in operands if x.ndim >= -axis} - {None} for axis in range(-len(shape), 0)]
-    return [result_type(operands, shape, cuts, dtype_named(task.kernel.dtype), weak)]
+    mesh_axes = [
+        {mesh_axes_of(x)[axis] for x in operands if x.ndim >= -axis} - {None} for axis in range(-len(shape), 0)
+    ]
+    return [result_type(operands, shape, mesh_axes, dtype_named(task.kernel.dtype), weak)]
 
 
 def _arguments(task: Task, block: Sequence[slice], is_whole: Sequence[bool]) -> list[Argument]:
@@ -66,14 +68,14 @@ def _on_block(
     return [converted(result, dtype_named(task.kernel.dtype))]
 
 
-def _body(setting: Setting, *operands: Any, task: Task, weak: bool) -> Sequence[Any]:
+def _body(lowering: Lowering, *operands: Any, task: Task, weak: bool) -> Sequence[Any]:
     shape, kernel = jnp.broadcast_shapes(*(x.shape for x in operands)), task.computing
     if not math.prod(shape):
         return [jnp.zeros(shape, dtype_named(task.kernel.dtype))]
-    callee = published(kernel.name, setting.device, load_kernel(kernel, setting.device))
+    callee = published(kernel.name, lowering.device, load_kernel(kernel, lowering.device))
     placed = () if task.k is None else (len(shape) - 2, len(shape) - 1)
-    work = jax_shards.Work(shape, functools.partial(_on_block, task, callee, setting.threads), placed=placed)
-    return jax_shards.run(work, operands, setting.in_shards)
+    work = shards.Work(shape, functools.partial(_on_block, task, callee, lowering.threads), [()], [False], placed)
+    return shards.run(work, operands, lowering.in_shards)
 
 
 def _in_mode(task: Task, mode: str) -> Task:

@@ -11,26 +11,27 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from ...runtime.threads import get_num_threads
+from .conversions import converted
 from .shards import without_mesh
-from .types import converted
 
 
-class Setting(NamedTuple):
-    """Where a primitive is lowered for."""
+class Lowering(NamedTuple):
+    """What a primitive is being lowered for."""
 
     device: str
     threads: int
     in_shards: bool
+    """Whether XLA may spread the arrays over several devices."""
 
 
 def _lower(body: Callable[..., Any], device: str, context: Any, *values: Any, **params: Any) -> Any:
     axes = context.module_context.axis_context
     # XLA's partitioner knows no mesh under shard_map, where the operands are shards already.
     in_shards = isinstance(axes, mlir.ShardingContext) and axes.num_devices > 1
-    setting = Setting(device, get_num_threads(), in_shards)
+    lowering = Lowering(device, get_num_threads(), in_shards)
     plain = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
     with jax.enable_x64(True), without_mesh():
-        return mlir.lower_fun(functools.partial(body, setting))(context.replace(avals_in=plain), *values, **params)
+        return mlir.lower_fun(functools.partial(body, lowering))(context.replace(avals_in=plain), *values, **params)
 
 
 @functools.lru_cache(1024)
@@ -44,7 +45,7 @@ def _run(primitive: Primitive, *operands: Any, **params: Any) -> Any:
 
 
 def define(name: str, result_types: Callable[..., Any], body: Callable[..., Any]) -> Primitive:
-    """A primitive with a list of results, which `body(setting, *operands, **params)` makes from launches."""
+    """A primitive with a list of results, which `body(lowering, *operands, **params)` makes from launches."""
     primitive = Primitive(name)
     primitive.multiple_results = True
     primitive.def_abstract_eval(result_types)
@@ -66,19 +67,21 @@ def bind(primitive: Primitive, operands: Sequence[Any], **params: Any) -> list[A
     return primitive.bind(*operands, **params)
 
 
-def cuts_of(aval: Any) -> tuple[Any, ...]:
-    """For each axis, the explicit axes of the mesh that cut it, or None."""
+def mesh_axes_of(aval: Any) -> tuple[Any, ...]:
+    """For each axis, the explicit axes of the mesh that it is sharded over, or None."""
     return tuple(aval.sharding.spec.update(reduced=frozenset(), unreduced=frozenset()))
 
 
-def result_type(operands: Sequence[Any], shape: Sequence[int], cuts: Sequence[Set[Any]], dtype: Any, weak: bool) -> Any:
-    """`cuts` holds, for each axis, the explicit axes of the mesh that cut the operands along it."""
+def result_type(
+    operands: Sequence[Any], shape: Sequence[int], mesh_axes: Sequence[Set[Any]], dtype: Any, weak: bool
+) -> Any:
+    """`mesh_axes` has, for each axis of the result, the set of the operands' `mesh_axes_of` along it."""
     model = next((aval for aval in operands if not aval.sharding.mesh.empty), None)
     if model is None:
         return jax.core.ShapedArray(shape, dtype, weak)
-    if any(len(own) > 1 for own in cuts):
+    if any(len(own) > 1 for own in mesh_axes):
         raise TypeError(f"the operands are sharded in ways that do not broadcast: {', '.join(map(str, operands))}")
-    sharding = model.sharding.update(spec=jax.P(*(next(iter(own), None) for own in cuts)))
+    sharding = model.sharding.update(spec=jax.P(*(next(iter(own), None) for own in mesh_axes)))
     return model.update(shape=shape, dtype=dtype, weak_type=weak, sharding=sharding)
 
 
@@ -93,9 +96,9 @@ def unrounded(operand: Any) -> Any:
 def as_cotangent(value: Any, aval: Any) -> Any:
     """Summed down to the shape of an operand that was broadcast, and with its type."""
     extra = value.ndim - aval.ndim
-    spread = tuple(axis for axis, length in enumerate(aval.shape) if length != value.shape[extra + axis])
+    broadcast = tuple(axis for axis, length in enumerate(aval.shape) if length != value.shape[extra + axis])
     value = jnp.sum(value, tuple(range(extra))) if extra else value
-    value = jnp.sum(value, spread, keepdims=True) if spread else value
+    value = jnp.sum(value, broadcast, keepdims=True) if broadcast else value
     if jax.typeof(value).sharding.spec != aval.sharding.spec:
         with jax.sharding.use_abstract_mesh(jax.typeof(value).sharding.mesh):
             value = jax.sharding.reshard(value, aval.sharding.spec)

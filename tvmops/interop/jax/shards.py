@@ -11,23 +11,26 @@ import jax
 import jax.numpy as jnp
 from jax.experimental.custom_partitioning import custom_partitioning
 
-from .types import converted
+from .conversions import converted
 
 Shape = tuple[int, ...]
 
 
 class Work(NamedTuple):
-    """Operands that broadcast to `shape` give results of that shape, but for the axes that they are summed over."""
+    """A computation that can be split into blocks.
+
+    Its operands broadcast to `shape`. A result has that shape too, with length 1 along the axes that it is summed over.
+    """
 
     shape: Shape
     on_block: Callable[..., Sequence[Any]]
-    """From a block's first index, its shape and the operands' parts, to its results, or its terms of their sums."""
-    summed: Sequence[tuple[int, ...]] = ((),)
-    """For each result, the axes where it has length 1."""
-    means: Sequence[bool] = (False,)
-    """For each result, whether it is a mean over those."""
-    placed: tuple[int, ...] = ()
-    """The axes along which it matters where a block starts."""
+    """Takes a block's first index, its shape and its part of each operand. Gives its results, or partial sums."""
+    summed: Sequence[tuple[int, ...]]
+    """For each result, the axes that it is summed over."""
+    means: Sequence[bool]
+    """For each result, whether that sum is a mean."""
+    indexed: tuple[int, ...]
+    """The axes along which an element depends on its index, as in a triangle."""
 
 
 @contextlib.contextmanager
@@ -47,6 +50,7 @@ def _axes_of(shape: Shape, work: Work) -> list[int | None]:
 
 
 def _rule(work: Work, mesh: Any, operands: Sequence[Any], results: Sequence[Any]) -> str:
+    """In Shardy's notation, which is like einsum's."""
     spare = itertools.count()
 
     def factors(array: Any) -> str:
@@ -55,47 +59,47 @@ def _rule(work: Work, mesh: Any, operands: Sequence[Any], results: Sequence[Any]
     return f"{', '.join(map(factors, operands))} -> {', '.join(map(factors, results))}"
 
 
-def _cuts(work: Work, mesh: Any, arrays: Sequence[Any]) -> list[tuple[str, ...]]:
-    """For each axis of the work, the axes of the mesh that cut it. The largest array has the first say."""
-    cuts: list[tuple[str, ...]] = [()] * len(work.shape)
+def _mesh_axes(work: Work, mesh: Any, arrays: Sequence[Any]) -> list[tuple[str, ...]]:
+    """For each axis of the work, the axes of the mesh that it is sharded over. Larger arrays take precedence."""
+    sharded_over: list[tuple[str, ...]] = [()] * len(work.shape)
     for array in sorted(arrays, key=lambda array: -math.prod(array.shape)):
         for axis, entry in zip(_axes_of(array.shape, work), getattr(array.sharding, "spec", ()), strict=False):
             names = _names(entry)
-            if axis is None or cuts[axis] or set(names) & set(itertools.chain(*cuts)):
+            if axis is None or sharded_over[axis] or set(names) & set(itertools.chain(*sharded_over)):
                 continue
-            # XLA pads uneven shards with whatever is at hand, which a sum would take in.
+            # XLA pads uneven shards with arbitrary values, which would spoil a sum.
             is_even = work.shape[axis] % math.prod(mesh.shape[name] for name in names) == 0
             if is_even or not any(axis in summed for summed in work.summed):
-                cuts[axis] = names
-    return cuts
+                sharded_over[axis] = names
+    return sharded_over
 
 
 def _partition(work: Work, mesh: Any, operands: Sequence[Any], results: Sequence[Any]) -> tuple[Any, ...]:
-    cuts = _cuts(work, mesh, [*operands, *results])
-    counts = [math.prod(mesh.shape[name] for name in names) for names in cuts]
+    sharded_over = _mesh_axes(work, mesh, [*operands, *results])
+    counts = [math.prod(mesh.shape[name] for name in names) for names in sharded_over]
     block = tuple(math.ceil(length / count) for length, count in zip(work.shape, counts, strict=True))
 
     @without_mesh()
     def on_shard(*parts: Any) -> tuple[Any, ...]:
-        # A launch holds its place as a constant, so each place has a branch of its own.
-        starts = [range(0, n, block[axis]) if axis in work.placed else [0] for axis, n in enumerate(work.shape)]
-        place = 0
-        for names, own in zip(cuts, starts, strict=True):
-            place = place * len(own) + (jnp.minimum(jax.lax.axis_index(names), len(own) - 1) if len(own) > 1 else 0)
+        # A launch has its block's start as a constant, so each start needs a branch of its own.
+        starts = [range(0, n, block[axis]) if axis in work.indexed else [0] for axis, n in enumerate(work.shape)]
+        branch = 0
+        for names, own in zip(sharded_over, starts, strict=True):
+            branch = branch * len(own) + (jnp.minimum(jax.lax.axis_index(names), len(own) - 1) if len(own) > 1 else 0)
         with jax.enable_x64(True):
             branches = [functools.partial(work.on_block, start, block) for start in itertools.product(*starts)]
-            terms = jax.lax.switch(place, branches, *parts)
+            terms = jax.lax.switch(branch, branches, *parts)
             return tuple(map(total, terms, work.summed, work.means))
 
     def total(term: Any, summed: tuple[int, ...], is_mean: bool) -> Any:
-        names = tuple(name for axis in summed for name in cuts[axis])
+        names = tuple(name for axis in summed for name in sharded_over[axis])
         combine = jax.lax.pmean if is_mean else jax.lax.psum
         if not jnp.issubdtype(term.dtype, jnp.floating):
             return combine(term, names) if names else term
         return converted(combine(converted(term, "float64"), names), term.dtype) if names else term
 
     def sharding(array: Any) -> Any:
-        entries = [None if axis is None else cuts[axis] or None for axis in _axes_of(array.shape, work)]
+        entries = [None if axis is None else sharded_over[axis] or None for axis in _axes_of(array.shape, work)]
         return jax.NamedSharding(mesh, jax.P(*entries))
 
     return mesh, on_shard, tuple(map(sharding, results)), tuple(map(sharding, operands))

@@ -1,6 +1,7 @@
-"""What Dynamo reads in place of tvmops.
+"""What Dynamo, the front end of torch.compile, traces in place of tvmops' own Python.
 
-It puts a call into its graph unread. The stages after it run the call on fake tensors, and so meet the operators.
+A call becomes one opaque node of Dynamo's graph. The later stages of torch.compile run that node on fake tensors, and
+so record the operators of `torch.ops.tvmops`.
 """
 
 import itertools
@@ -20,24 +21,27 @@ from ...api.recording.closed import Composed, Proof, prove
 from .binding import IN_DYNAMO_GRAPH
 from .constants import constant_result
 
-# A graph holds no objects, and a function that Dynamo runs may return none, so they are passed by name.
-_HELD = types.ModuleType("held")
+# Dynamo's graph cannot hold Python objects, so they are stored here and passed by name.
+_OBJECTS = types.ModuleType("objects")
 _numbers = itertools.count()
 
 
 def _is_current(attribute: str) -> bool:
-    """`_HELD.current_NAME`. Dynamo reads it before every call, and so compiles again when a name has been rebound."""
+    """Answers `_OBJECTS.current_NAME`: whether the variables that the site's function reads still have their values.
+
+    Dynamo guards on this attribute, and so compiles again when one of them has been rebound.
+    """
     if not attribute.startswith("current_"):
         raise AttributeError(attribute)
-    proof = getattr(_HELD, attribute.removeprefix("current_")).proof
+    proof = getattr(_OBJECTS, attribute.removeprefix("current_")).proof
     return proof is None or proof.holds()
 
 
-vars(_HELD)["__getattr__"] = _is_current
+vars(_OBJECTS)["__getattr__"] = _is_current
 
 
-def _hold(value: Any) -> str:
-    setattr(_HELD, name := f"object_{next(_numbers)}", value)
+def _store(value: Any) -> str:
+    setattr(_OBJECTS, name := f"object_{next(_numbers)}", value)
     return name
 
 
@@ -49,13 +53,12 @@ def _outside_graph(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
     return f(*args, **kwargs)
 
 
-class _Site:
-    """One call in a compiled function, of a function that is closed."""
+class _CallSite:
+    """A place where a compiled function calls tvmops. A jitted function comes with the proof that it is closed."""
 
     def __init__(self, f: Callable[..., Any], proof: Proof | None) -> None:
-        self.f, self.proof, self.is_surveyed, self.fits = f, proof, False, True
-        self.results: Any = None
-        """How they are nested."""
+        self.f, self.proof, self.was_tried, self.gives_tensors = f, proof, False, True
+        self.result_tree: Any = None
 
     def run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         token = IN_DYNAMO_GRAPH.set(True)
@@ -68,30 +71,32 @@ class _Site:
 @constant_result
 def _new_site(f: Callable[..., Any]) -> str | None:
     if f is call or f in UNREAD:
-        return _hold(_Site(f, None))
-    proof = prove(f) if vars(f) else None  # one that Dynamo is making has no attributes yet
-    return _hold(_Site(f, proof)) if proof and not proof.has_arrays else None
+        return _store(_CallSite(f, None))
+    proof = prove(f) if vars(f) else None  # one made inside the compiled function has no attributes yet
+    return _store(_CallSite(f, proof)) if proof and not proof.has_arrays else None
 
 
 @torch.compiler.allow_in_graph
-def tvmops_survey(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    """Fills in the site when Dynamo tries this node on fake tensors, and does nothing ever after."""
-    site = getattr(_HELD, name)
-    if not site.is_surveyed:
-        site.is_surveyed = True
+def tvmops_try(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Notes what the call returns, when Dynamo first runs this node on fake tensors. Later runs do nothing."""
+    site = getattr(_OBJECTS, name)
+    if not site.was_tried:
+        site.was_tried = True
         try:
-            leaves, site.results = tree_flatten(site.run(args, kwargs))
-            site.fits = all(leaf is None or isinstance(leaf, torch.Tensor) for leaf in leaves)
+            leaves, site.result_tree = tree_flatten(site.run(args, kwargs))
+            site.gives_tensors = all(leaf is None or isinstance(leaf, torch.Tensor) for leaf in leaves)
         except Exception:
-            site.fits = False  # outside the graph it either works or raises the user's own error
+            site.gives_tensors = False  # outside the graph it either works or raises the user's own error
 
 
 @torch.compiler.allow_in_graph
 def tvmops_call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
-    return tree_leaves(getattr(_HELD, name).run(args, kwargs))  # a node gives no dict
+    return tree_leaves(getattr(_OBJECTS, name).run(args, kwargs))  # a node cannot return a dict
 
 
-def _suit_a_node(arguments: Any) -> bool:
+def _fit_in_graph(arguments: Any) -> bool:
+    """Whether there is a tensor among them, and nothing that a node of the graph cannot take."""
+
     def is_simple(leaf: Any) -> bool:
         is_scalar = isinstance(leaf, (np.ndarray, np.generic)) and leaf.ndim == 0  # Dynamo passes it as a tensor
         return is_scalar or leaf is None or isinstance(leaf, (int, float, str))
@@ -102,25 +107,25 @@ def _suit_a_node(arguments: Any) -> bool:
 
 
 def call_in_graph(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    name = _new_site(f) if _suit_a_node((args, kwargs)) else None
+    name = _new_site(f) if _fit_in_graph((args, kwargs)) else None
     if name is not None and f is call:
         return tvmops_call(name, args, kwargs)[0]
     if name is not None:
-        tvmops_survey(name, args, kwargs)
-        site = getattr(_HELD, name)
-        if site.fits and getattr(_HELD, "current_" + name):
-            return tree_unflatten(tvmops_call(name, args, kwargs), site.results)
+        tvmops_try(name, args, kwargs)
+        site = getattr(_OBJECTS, name)
+        if site.gives_tensors and getattr(_OBJECTS, "current_" + name):
+            return tree_unflatten(tvmops_call(name, args, kwargs), site.result_tree)
     elif isinstance(f, Jitted):
-        return f.call_plainly(args, kwargs)  # Dynamo reads it, and so follows its state
+        return f.call_plainly(args, kwargs)  # Dynamo traces its body, and so follows its state
     return _outside_graph(f, args, kwargs)
 
 
 @constant_result
-def _hold_transformed(transform: Callable[..., Any], f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return _hold(transform(f, *args, **kwargs)) if vars(f) else None
+def _store_transformed(transform: Callable[..., Any], f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return _store(transform(f, *args, **kwargs)) if vars(f) else None
 
 
 def transformed(transform: Callable[..., Any], f: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    # Any other function may be a new one at each call.
-    name = _hold_transformed(transform, f, args, kwargs) if isinstance(f, (Composed, Function)) else None
-    return _outside_graph(transform, (f, *args), kwargs) if name is None else getattr(_HELD, name)
+    # The result is stored as a constant, which would be wrong for a plain function: each call may make a new one.
+    name = _store_transformed(transform, f, args, kwargs) if isinstance(f, (Composed, Function)) else None
+    return _outside_graph(transform, (f, *args), kwargs) if name is None else getattr(_OBJECTS, name)

@@ -1,4 +1,4 @@
-"""The stand-ins of torch.fx.symbolic_trace, which are refused."""
+"""Refuses the proxies of torch.fx.symbolic_trace, with an error that says what to use instead."""
 
 from typing import Any, NoReturn
 

@@ -30,7 +30,7 @@ def _has_strides_of(tensor: torch.Tensor, model: torch.Tensor) -> bool:
 
 
 class GraphRules(Rules):
-    """Every operand has `outer` leading axes from vmap, of their length or of 1, which the graph knows nothing of."""
+    """The first `outer` axes of every operand are batches that vmap added. An operand that lacks one has length 1."""
 
     def __init__(self, graph: Graph, outer: int = 0) -> None:
         self.graph, self.outer = graph, outer
@@ -63,7 +63,7 @@ class GraphRules(Rules):
         return tuple(model.copy_(y) for model, y in pairs)  # they may be views of one another
 
     def promised_results(self, operands: Tensors) -> tuple[torch.Tensor, ...]:
-        # A plan picks each result's strides from real lengths, which a compiler does not have.
+        # The kernels choose strides from the actual lengths, which `empty_results` may not know.
         pairs = zip(self.empty_results(operands), self.results(operands), strict=True)
         return tuple(y if _has_strides_of(y, model) else model.copy_(y) for model, y in pairs)
 
@@ -78,9 +78,9 @@ class GraphRules(Rules):
     def vjp(self, operands: Tensors, cotangents: Sparse, wanted: Sequence[bool]) -> Sparse:
         used = [at for at in self._floats if cotangents[at] is not None]
         backward, taken, numbers = self.graph.vjp_through(used, [at for at, asked in enumerate(wanted) if asked])
-        heads = [cotangents[at] if at in used else self._zeros(at, operands) for at in taken]
+        dys = [cotangents[at] if at in used else self._zeros(at, operands) for at in taken]
         switches = [MEMORY.constant(number, "float32", operands[0]).expand((1,) * self.outer) for number in numbers]
-        gradients = iter(self._call(backward, [*operands, *heads, *switches]))
+        gradients = iter(self._call(backward, [*operands, *dys, *switches]))
         return [next(gradients) if asked else None for asked in wanted]
 
     def jvp(self, operands: Tensors, tangents: Sparse) -> tuple[torch.Tensor | None, ...]:
@@ -90,7 +90,7 @@ class GraphRules(Rules):
 
     def batched(self, operands: Tensors, axes: Sequence[int | None]) -> list[torch.Tensor]:
         if self.outer or (self.graph.is_precompiled and not self.graph.is_pointwise):
-            # Its own kernels serve, a stage at a time, so a loaded function needs no compiler.
+            # Run the graph's own kernels a stage at a time, so that a loaded function needs no compiler.
             moved = [x[None] if axis is None else x.movedim(axis, 0) for x, axis in zip(operands, axes, strict=True)]
             return GraphRules(self.graph, self.outer + 1)._call(self.graph, moved)
         if not self.graph.is_pointwise:

@@ -1,4 +1,4 @@
-"""Conversions that keep subnormals, which XLA's own flush to zero on a CPU."""
+"""Conversions between types that keep subnormals. XLA's own conversions flush them to zero on a CPU."""
 
 from typing import Any
 
