@@ -47,10 +47,10 @@ if TYPE_CHECKING:
     from .tuning.api import compare as compare
     from .tuning.api import tune as tune
 
-    tril: _functions.TriangleFunction
-    triu: _functions.TriangleFunction
+    tril: _functions.Function
+    triu: _functions.Function
 
-    def __getattr__(name: str) -> _functions.ElementwiseFunction: ...
+    def __getattr__(name: str) -> _functions.Function: ...
 
 else:
 

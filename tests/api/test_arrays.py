@@ -1,7 +1,6 @@
 """Elementwise operators on NumPy arrays, as users bring them."""
 
 import tracemalloc
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -45,10 +44,11 @@ LAYOUTS = {**WRITABLE, "read-only": read_only, "broadcast": lambda a: np.broadca
 def _any_size(request, monkeypatch):
     """Small arrays take the paths of large ones: many pieces on several threads."""
     if request.param == "in blocks":
-        for name, size in [("ONE_THREAD_BYTES", 0), ("_PIECE_BYTES", 300), ("_STAGED_BYTES", 100)]:
-            monkeypatch.setattr(cpu, name, size)
-        monkeypatch.setattr("tvmops.api.operators.ONE_THREAD_BYTES", 0)
-        monkeypatch.setattr(cpu, "_paces", defaultdict(threads.Pace))
+        monkeypatch.setattr("tvmops.api.operators._PLAIN_TYPES", ())
+        monkeypatch.setattr(cpu, "ONE_THREAD_BYTES", 0)
+        monkeypatch.setattr(cpu, "STAGED_BYTES", 100)
+        monkeypatch.setattr(cpu, "pace_of", lambda _: threads.Pace())
+        monkeypatch.setattr(threads, "_PIECE_BYTES", 300)
         monkeypatch.setattr(threads, "_SECONDS_PER_THREAD", 1e-15)
         monkeypatch.setenv("TVMOPS_NUM_THREADS", "3")
 

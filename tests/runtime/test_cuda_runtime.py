@@ -195,7 +195,7 @@ def test_a_known_layout_is_not_planned_again(conversions, monkeypatch):
         tvmops.j0(x), tvmops.j0(x.T), tvmops.kv(order, x), tvmops.tril(x, 1), tvmops.vjp(tvmops.j0)(x, x)
 
     calls(1.5)
-    monkeypatch.setattr(dispatch, "_task_of", None)
+    monkeypatch.setattr(dispatch, "task_of", None)
     calls(2.5)
 
 

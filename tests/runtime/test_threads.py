@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections import defaultdict
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -87,7 +87,7 @@ def test_a_large_call_runs_on_several_threads_at_once(monkeypatch):
         meeting.wait()
 
     monkeypatch.setattr(cpu, "load_kernel", lambda _: kernel)
-    monkeypatch.setattr(cpu, "_paces", defaultdict(threads.Pace))
+    monkeypatch.setattr(cpu, "pace_of", lambda _: threads.Pace())
     tvmops.j0(np.zeros(3 << 20, "float32"))
     assert len(seen) == 3
 
@@ -128,27 +128,21 @@ def test_a_helpers_error_reaches_the_caller():
         threads.share(work, 2, 2)
 
 
-def test_ctrl_c_waits_for_the_piece_under_way_and_begins_no_more(monkeypatch):
-    caller, begun, closing, finished = threading.get_ident(), threading.Event(), threading.Event(), []
-    close = threads._Job.close
-
-    def close_and_tell(job):
-        job.work = None
-        closing.set()
-        close(job)
+def test_ctrl_c_waits_for_the_piece_under_way_and_begins_no_more():
+    caller, begun, finished = threading.get_ident(), threading.Event(), []
 
     def work(piece):
         if threading.get_ident() == caller:
             begun.wait(60)
             raise KeyboardInterrupt
-        begun.set()
-        closing.wait(60)
+        if not begun.is_set():
+            begun.set()
+            time.sleep(0.5)  # the caller is interrupted meanwhile
         finished.append(piece)
 
-    monkeypatch.setattr(threads._Job, "close", close_and_tell)
     with pytest.raises(KeyboardInterrupt):
         threads.share(work, 100, 2)
-    assert len(finished) == 1
+    assert len(finished) == 1  # none if it did not wait, and 99 if the helper went on
 
 
 def test_a_call_finishes_when_no_thread_can_start(monkeypatch):

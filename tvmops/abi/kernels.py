@@ -37,6 +37,7 @@ def mode_of(op: str, multi_index: MultiIndex, dtype: str = "float64") -> str | N
     return next((mode for mode, own in modes_of(op, dtype).items() if own == multi_index and mode != "vjp"), None)
 
 
+@functools.cache
 def dtypes_of(op: str, mode: str) -> tuple[str, ...]:
     """The types of arrays that a mode keeps."""
     signature = OPERATORS[op].signature
@@ -47,6 +48,7 @@ def dtypes_of(op: str, mode: str) -> tuple[str, ...]:
     )
 
 
+@functools.cache
 def kernel_dtype(op: str, dtype: str) -> str:
     return OPERATORS[op].signature.kernel_dtype(dtype)
 
@@ -97,11 +99,13 @@ class Kernel(NamedTuple):
         return self.signature.modes(self.dtype)[self.mode]
 
     @property
+    @functools.cache  # noqa: B019 - there are few kernels
     def input_dtypes(self) -> tuple[str, ...]:
         own = (real_dtype(self.dtype) if array.orders else self.dtype for array in self.signature.arrays)
         return (*own, *[self.dtype] * (self.mode == "vjp"))
 
     @property
+    @functools.cache  # noqa: B019
     def result_dtypes(self) -> tuple[str, ...]:
         return tuple(result.dtype(self.dtype) for result in self.signature.results)
 

@@ -35,8 +35,6 @@ TARGETS = {
         Target("cuda", None, (), 16),
     )
 }
-HOST_DEVICE_TYPES = (1, 3, 13)
-"""DLPack's types of memory that a CPU kernel takes: ordinary, pinned for CUDA, and managed by CUDA."""
 CUDA_ARCHITECTURES = ("sm_80", "sm_90")
 PTX = "compute_75"
 """Among architectures, it asks for code that the driver can compile for any GPU from sm_75 on."""

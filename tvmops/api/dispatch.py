@@ -1,173 +1,221 @@
 """The rules of a call that hold in every array library: types, shapes and `out`. All are checked before any write."""
 
+import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..abi.kernels import Kernel, computing_dtype, dtypes_of
+from ..abi.kernels import Kernel, computing_dtype, dtypes_of, kernel_dtype
 from ..graph.tracing import Traced, weakened
-from ..ops import OPERATORS, OfOrder
+from ..ops import OPERATORS
 from ..runtime.library import AddressedLibrary, Library
-from ..runtime.planned import PlannedCall, plan_call
+from ..runtime.planned import plan_on_addresses
 from ..runtime.task import Task
-from ..scalar.formats import FLOATS, SIGNED, UNSIGNED
+from ..scalar.formats import COMPLEX, FLOATS, SIGNED, UNSIGNED, complex_dtype
 from .dynamo import call_unread, dynamo_is_reading
 from .libraries import library_for, library_of
 
+NUMBERS = (bool, int, float, complex)
+"""They are weak: they take the precision of the arrays beside them."""
 _REAL = frozenset((*FLOATS, "bool", *SIGNED, *UNSIGNED))
-_NUMBERS = (bool, int, float)
+_INEXACT = frozenset((*FLOATS, *COMPLEX))
 _REMEMBERED_PLANS = 4096
 
 _addressed = AddressedLibrary.by_class
 
 
 @dataclass(slots=True)
-class _Plan:
-    run: PlannedCall
-    k: int | None
+class _FastPath:
+    run: Callable[[Sequence[Any], Any], Any]
+    whole_numbers: tuple[int, ...]
     guard: Any
+    """See `AddressedLibrary.guard_of`."""
 
 
-_plans: dict[Hashable, _Plan | None] = {}
-_latest: defaultdict[str, dict[str, _Plan]] = defaultdict(dict)
-"""By operator and mode. Its guard is quicker than a search of the plans."""
+_fast_paths: dict[Hashable, _FastPath | None] = {}
+_latest: defaultdict[str, dict[str, _FastPath]] = defaultdict(dict)
+"""By operator and mode. Its guard is quicker than a search of the others."""
 
 
-def call(op: str, mode: str, operands: tuple[Any, ...], out: Any, k: int | None = None) -> Any:
-    """Run one kernel on (x,) or (v, x), or for a vjp on (x, dy)."""
-    if dynamo_is_reading():
-        result = call_unread(call, op, mode, operands, out, k)
-        return result if out is None else out
-    if (addressed := _addressed.get(type(operands[-1]))) and (k is None or type(k) is int):
-        if out is None and (latest := _latest[op].get(mode)) and latest.k == k and latest.guard(operands):
-            return latest.run(operands, None)
-        if (result := call_as_planned(addressed, op, mode, operands, out, k)) is not None:
-            return result
-    for operand in (*operands, k):
-        if isinstance(operand, Traced):
-            return operand.record(op, mode, operands, out, k)
-    library, leader = library_for(operands)
-    if (taken := library.take_over(op, mode, operands, out, k)) is not NotImplemented:
-        return taken
-    task, inputs = prepare(library, leader, op, mode, operands, k)
+def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_numbers: tuple[Any, ...] = ()) -> Any:
+    """Run an operator on its arrays, which for a vjp are followed by dy. Several results come as a tuple."""
     if out is not None:
-        check_out(library, task, inputs[0], out)
-    return weakened(library.run(task, inputs, out), *operands)
+        out = _unwrapped_out(op, out)
+    if dynamo_is_reading():
+        result = call_unread(call, op, mode, operands, out, whole_numbers)
+        return result if out is None or type(out) is tuple else out
+    addressed = _addressed.get(type(operands[-1]))
+    if addressed and (not whole_numbers or all(type(number) is int for number in whole_numbers)):
+        latest = _latest[op].get(mode)
+        if out is None and latest and latest.whole_numbers == whole_numbers and latest.guard(operands):
+            return latest.run(operands, None)
+        if (result := call_as_planned(addressed, op, mode, operands, out, whole_numbers)) is not None:
+            return result
+    for operand in operands + whole_numbers:
+        if isinstance(operand, Traced):
+            return operand.record(op, mode, operands, out, whole_numbers)
+    library, leader = library_for(operands)
+    if (taken := library.take_over(op, mode, operands, out, whole_numbers)) is not NotImplemented:
+        return taken
+    task, inputs = prepare(library, leader, op, mode, operands, whole_numbers)
+    results = library.run(task, inputs, check_out(library, task, inputs[0], out))
+    return packed([weakened(result, *operands) for result in results])
+
+
+def packed(results: Sequence[Any]) -> Any:
+    """As a call returns them: one result as it is, and several as a tuple."""
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def unpacked(results: Any) -> Sequence[Any]:
+    return results if type(results) is tuple else (results,)
+
+
+def _unwrapped_out(op: str, out: Any) -> Any:
+    """None, the array for an operator's one result, or a tuple for its several."""
+    count = len(OPERATORS[op].signature.results)
+    if type(out) is not tuple and count == 1:
+        return out
+    if type(out) is not tuple or len(out) != count:
+        error, given = (ValueError, f"one of {len(out)}") if type(out) is tuple else (TypeError, type(out).__name__)
+        raise error(f"out must be a tuple with an array for each result of {op}, so of length {count}, not {given}")
+    return None if all(each is None for each in out) else packed(out)
 
 
 def call_as_planned(
-    library: AddressedLibrary, op: str, mode: str, operands: Sequence[Any], out: Any, k: int | None
+    library: AddressedLibrary, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[int, ...]
 ) -> Any:
-    """The result, or None if the call has no plan."""
+    """What `call` returns, or None if this call has no fast path."""
     if (layouts := library.layouts_of(operands if out is None else (*operands, out))) is None:
         return None
     try:
-        plan = _plans[library, op, mode, k, layouts]
+        path = _fast_paths[library, op, mode, whole_numbers, layouts]
     except KeyError:
-        plan = _new_plan(library, op, mode, operands, out, k)
-        if len(_plans) >= _REMEMBERED_PLANS:
-            _plans.clear()
-        _plans[library, op, mode, k, layouts] = plan
-    if plan and plan.guard:
-        _latest[op][mode] = plan
-    return plan and plan.run(operands, out)
+        path = _new_fast_path(library, op, mode, operands, out, whole_numbers)
+        if len(_fast_paths) >= _REMEMBERED_PLANS:
+            _fast_paths.clear()
+        _fast_paths[library, op, mode, whole_numbers, layouts] = path
+    if path and path.guard:
+        _latest[op][mode] = path
+    return path and path.run(operands, out)
 
 
-def _new_plan(
-    library: AddressedLibrary, op: str, mode: str, operands: Sequence[Any], out: Any, k: int | None
-) -> _Plan | None:
+def _new_fast_path(
+    library: AddressedLibrary, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[int, ...]
+) -> _FastPath | None:
     arrays = [x for x in (*operands, out) if isinstance(x, library.array_type)]
     if any(x.device != arrays[0].device for x in arrays):
         return None
-    task, inputs = _task_of(library, arrays[0], op, mode, operands, k)
-    if out is not None:
-        check_out(library, task, arrays[0], out)
+    task, inputs = task_of(library, arrays[0], op, mode, operands, whole_numbers)
+    check_out(library, task, arrays[0], out)
     # Any other type of result is the library's default, which may change.
-    is_settled = any(type(x) not in _NUMBERS and library.dtype_of(x) == task.kernel.dtype for x in inputs)
-    run = plan_call(library, task, operands, out) if is_settled else None
-    return _Plan(run, k, library.guard_of(operands) if out is None else None) if run else None
+    is_settled = any(type(x) not in NUMBERS and library.dtype_of(x) == task.kernel.dtype for x in inputs)
+    run = plan_on_addresses(library, task, operands, out) if is_settled else None
+    return _FastPath(run, whole_numbers, library.guard_of(operands) if out is None else None) if run else None
 
 
 def prepare(
-    library: Library, leader: Any, op: str, mode: str, operands: Sequence[Any], k: int | None = None
+    library: Library, leader: Any, op: str, mode: str, operands: Sequence[Any], whole_numbers: tuple[Any, ...] = ()
 ) -> tuple[Task, list[Any]]:
-    """The work that a call asks for, and its operands as the library's arrays."""
-    task, inputs = _task_of(library, leader, op, mode, operands, k)
-    return task, [library.constant(x, task.computing.dtype, leader) if type(x) in _NUMBERS else x for x in inputs]
+    """The work that a call asks for, and its operands as the library's arrays, on the device of `leader`."""
+    task, inputs = task_of(library, leader, op, mode, operands, whole_numbers)
+    for at, x in enumerate(inputs):
+        if type(x) in NUMBERS:
+            inputs[at] = library.constant(x, task.computing.input_dtypes[at], leader)
+    return task, inputs
 
 
-def _task_of(
-    library: Library, leader: Any, op: str, mode: str, operands: Sequence[Any], k: int | None
+def task_of(
+    library: Library, leader: Any, op: str, mode: str, operands: Sequence[Any], whole_numbers: tuple[Any, ...] = ()
 ) -> tuple[Task, list[Any]]:
-    """As `prepare`, but a Python number beside another operand stays one."""
-    if isinstance(OPERATORS[op], OfOrder):
-        return _task_with_order(library, leader, op, mode, operands)
-    x = library.accept(operands[0], leader)
-    inputs, shape, dtype = [x], tuple(x.shape), library.dtype_of(x)
-    if dtype not in dtypes_of(op, mode):
-        _check_real(dtype, op if mode == "value" else f"{mode}({op})")
-        dtype = library.default_float()
-    if k is not None and len(shape) < 2:
-        raise ValueError(f"{op} needs two or more dimensions, and the input has {len(shape)}: shape {shape}")
-    if mode == "vjp":
-        dy, dtype = _cotangent(library, operands[1], x, dtype, op)
-        inputs.append(dy)
-        shape = _broadcast(library, shape, _shape_of(dy), "dy")
-    return Task(Kernel(op, mode, dtype), shape, k), inputs
-
-
-def _task_with_order(
-    library: Library, leader: Any, op: str, mode: str, operands: Sequence[Any]
-) -> tuple[Task, list[Any]]:
-    """Python numbers and integer orders take the type of the other operand. All else promotes as in a product."""
-    v, x = (operand if type(operand) in _NUMBERS else library.accept(operand, leader) for operand in operands)
-    v_type, x_type = (None if type(each) in _NUMBERS else library.dtype_of(each) for each in (v, x))
-    for name in filter(None, (v_type, x_type)):
-        _check_real(name, op)
-    if v_type not in FLOATS:
-        dtype = x_type if x_type in FLOATS else library.default_float()
-    elif x_type is None:
-        dtype = v_type
+    """As `prepare`, but a Python number that is weak stays a number."""
+    signature, kept = OPERATORS[op].signature, dtypes_of(op, mode)
+    inputs, dtypes = list(operands), list[Any]()
+    for at, x in enumerate(operands):
+        # The only array of an operator is never weak, not even beside dy.
+        if type(x) not in NUMBERS or (at == 0 and len(signature.arrays) == 1):
+            inputs[at] = x = library.accept(x, leader)
+        dtypes.append(None if type(x) in NUMBERS else library.dtype_of(x))
+        if (dtype := "complex128" if type(x) is complex else dtypes[at]) and dtype not in _REAL:
+            _check_not_real(op, mode, at, dtype)
+    if len(inputs) == 1:
+        dtype, shape = dtypes[0] if dtypes[0] in kept else library.default_float(), tuple(inputs[0].shape)
     else:
-        dtype = library.product_type(x_type, x, v) if x_type in FLOATS else library.product_type(v_type, v, x)
-    computing = computing_dtype(op, dtype, v_type or v)
-    shape = _broadcast(library, _shape_of(x), _shape_of(v), "the order")
-    return Task(Kernel(op, mode, dtype), shape, wider=None if computing == dtype else computing), [v, x]
+        dtype, shape = _promoted(library, op, mode, inputs, dtypes), _broadcast(library, op, mode, inputs)
+    if dtype not in kept:  # the derivative by an imaginary part takes a real array as a complex one
+        dtype = complex_dtype(dtype)
+    if signature.core_axes and len(own := tuple(inputs[0].shape)) < signature.core_axes:
+        raise ValueError(f"{op} needs two or more dimensions, and the input has {len(own)}: shape {own}")
+    computing = computing_dtype(op, dtype, dtypes[0] or inputs[0]) if signature.orders else kernel_dtype(op, dtype)
+    return Task(Kernel(op, mode, dtype), shape, whole_numbers, None if computing == dtype else computing), inputs
 
 
-def _shape_of(operand: Any) -> tuple[int, ...]:
-    return () if type(operand) in _NUMBERS else tuple(operand.shape)
-
-
-def _check_real(dtype: str, subject: str) -> None:
-    if dtype not in _REAL:
+def _check_not_real(op: str, mode: str, at: int, dtype: str) -> None:
+    """For the operand at a position, whose type is not real. Only the last of an operator's arrays may be complex."""
+    arrays, subject = OPERATORS[op].signature.arrays, op if mode == "value" else f"{mode}({op})"
+    if at == len(arrays):
+        raise TypeError(f"dy in {subject} does not support the type {dtype}")
+    if dtype not in dtypes_of(op, mode):
         raise TypeError(f"{subject} does not support the type {dtype}")
+    if at < len(arrays) - 1:
+        raise TypeError(f"{subject} does not support the type {dtype} for {_operand_name(op, at)}, which must be real")
 
 
-def _cotangent(library: Library, dy: Any, x: Any, dtype: str, op: str) -> tuple[Any, str]:
-    """dy as an array or a number, and the type that the library would give to dy * grad(op)(x)."""
-    if type(dy) in _NUMBERS:
-        return dy, dtype
-    dy = library.accept(dy, x)
-    _check_real(library.dtype_of(dy), f"dy in vjp({op})")
-    return dy, library.product_type(dtype, x, dy)
+def _operand_name(op: str, at: int) -> str:
+    arrays = OPERATORS[op].signature.arrays
+    return "dy" if at == len(arrays) else "the order" if arrays[at].orders else arrays[at].name
 
 
-def _broadcast(library: Library, shape: tuple[int, ...], other: tuple[int, ...], name: str) -> tuple[int, ...]:
-    try:
-        return library.broadcast_shapes(shape, other)
-    except ValueError:
-        raise ValueError(f"{name} has shape {other}, which does not broadcast with the input's {shape}") from None
+def _promoted(library: Library, op: str, mode: str, inputs: Sequence[Any], dtypes: Sequence[Any]) -> str:
+    """The type that the library gives to the product of the operands. Numbers and integer orders have no say in it."""
+    if mode == "vjp":  # dy multiplies the derivative, which is a float
+        dtype = dtypes[0] if dtypes[0] in FLOATS else library.default_float()
+        return library.product_type(dtype, *inputs) if dtypes[1] else dtype
+    is_integer_order = bool(OPERATORS[op].signature.orders) and dtypes[0] not in FLOATS
+    typed = [at for at in range(is_integer_order, len(dtypes)) if dtypes[at]]
+    inexact = [at for at in typed if dtypes[at] in _INEXACT]
+    if len(inexact) > 1:  # in PyTorch an array with no axes yields to one that has some, so that one comes first
+        inexact.sort(key=lambda at: (dtypes[at] not in COMPLEX, not inputs[at].shape))
+    dtype = dtypes[inexact[0]] if inexact else library.default_float()
+    for at in typed if inexact else ():
+        if at != inexact[0]:
+            dtype = library.product_type(dtype, inputs[inexact[0]], inputs[at])
+    return complex_dtype(dtype) if dtypes[-1] in COMPLEX or type(inputs[-1]) is complex else dtype
 
 
-def check_out(library: Library, task: Task, x: Any, out: Any) -> None:
-    if library_of(out) is not library or not isinstance(out, library.array_type):
-        raise TypeError(f"out must be a {library.name} array like the input, not {type(out).__name__}")
-    library.check_out(out, x)
-    if (dtype := library.dtype_of(out)) != task.kernel.dtype:
-        raise TypeError(f"out has type {dtype}, and the result has type {task.kernel.dtype}")
-    if tuple(out.shape) != task.shape:
-        raise ValueError(f"out has shape {tuple(out.shape)}, and the result has shape {task.shape}")
-    if library.overlaps_itself(out):
-        raise ValueError("out overlaps itself: its elements share memory, as those of a broadcast array do")
+def _broadcast(library: Library, op: str, mode: str, inputs: Sequence[Any]) -> tuple[int, ...]:
+    shapes = [() if type(x) in NUMBERS else tuple(x.shape) for x in inputs]
+    main = len(inputs) - 1 - (mode == "vjp")
+    shape = shapes[main]
+    for at, own in enumerate(shapes):
+        try:
+            shape = shape if at == main else library.broadcast_shapes(shape, own)
+        except ValueError:
+            name = _operand_name(op, at)
+            raise ValueError(f"{name} has shape {own}, which does not broadcast with the input's {shape}") from None
+    return shape
+
+
+def check_out(library: Library, task: Task, x: Any, out: Any) -> Sequence[Any]:
+    """Raise unless the results can be written to `out`, on the device of x. Gives an array or None for each result."""
+    dtypes = task.kernel.result_dtypes
+    if out is None:
+        return (None,) * len(dtypes)
+    outs = unpacked(out)
+    for each, dtype in zip(outs, dtypes, strict=True):
+        if each is None:
+            continue
+        if library_of(each) is not library or not isinstance(each, library.array_type):
+            raise TypeError(f"out must be a {library.name} array like the input, not {type(each).__name__}")
+        library.check_out(each, x)
+        if library.dtype_of(each) != dtype:
+            raise TypeError(f"out has type {library.dtype_of(each)}, and the result has type {dtype}")
+        if tuple(each.shape) != task.shape:
+            raise ValueError(f"out has shape {tuple(each.shape)}, and the result has shape {task.shape}")
+        if library.overlaps_itself(each):
+            raise ValueError("out overlaps itself: its elements share memory, as those of a broadcast array do")
+    for one, other in itertools.combinations(outs, 2):
+        if one is not None and other is not None and library.share_memory(one, other):
+            raise ValueError("two arrays in out share memory, so one result would overwrite another")
+    return outs

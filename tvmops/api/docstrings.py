@@ -1,63 +1,88 @@
-"""Writes the docstring of an operator or a gradient from what the registry declares."""
+"""Writes the parameters and the docstring of an operator or a gradient, from what the registry declares."""
 
-from ..abi.kernels import dtypes_of, modes_of
-from ..ops import Elementwise, OfOrder, Operator
-from ..scalar.formats import FLOATS
-
-_OUT = ["out : array, optional", "    Receives the result, whose shape and type it must have. May be an input."]
-_RETURNS = ["", "Returns", "-------", "The same kind of array as the input, on its device."]
+from ..abi.kernels import dtypes_of
+from ..ops import OPERATORS
+from ..ops.signature import Array, Signature
+from ..scalar.formats import COMPLEX, FLOATS
 
 
-def _describe_of_order(operator: OfOrder, mode: str, heading: str) -> str:
-    name = operator.name
-    summary = {
-        "value": operator.summary,
-        "grad": f"The derivative of {name} in x, at each element.",
-        "grad2": f"The second derivative of {name} in x, at each element.",
-        "grad_order": f"The derivative of {name} in its order, at each element.",
-    }[mode]
-    measure = operator.measure_of(modes_of(name)[mode])
-    unit = measure.unit + ", or of the envelope where it oscillates" * (operator.envelope is not None)
-    return "\n".join([
-        *(heading, "", summary, "", "Parameters", "----------"),
-        "v : number or array",
-        f"    The order: {operator.domain}. It broadcasts with x.",
-        "    Any other raises ValueError if it is a Python number, and gives NaN in an array.",
-        "    A Python number or an integer array takes the type of x, and is never rounded to it.",
-        "x : NumPy, PyTorch, JAX or CuPy array, or array-like",
-        f"    These types are kept: {', '.join(FLOATS)}.",
-        "    Integers and booleans become the default float type.",
-        *_OUT,
-        *_RETURNS,
-        *("", "Notes", "-----", f"The largest error ({unit}):"),
-        *(f"    {dtype}: {measure.limit(dtype):g}" for dtype in ("float32", "float64")),
-        f"Halves are computed in float32. {measure.note}".rstrip(),
-    ])  # fmt: skip
+def parameters_of(op: str, mode: str) -> tuple[str, ...]:
+    """As they are written in a `def`."""
+    signature = OPERATORS[op].signature
+    arrays = [*(array.name for array in signature.arrays), *["dy"] * (mode == "vjp")]
+    return (*arrays, *(f"{name}=0" for name in signature.whole_numbers), "*", "out=None")
 
 
-def describe(operator: Operator, mode: str, heading: str) -> str:
-    if isinstance(operator, OfOrder):
-        return _describe_of_order(operator, mode, heading)
-    name, elementwise = operator.name, isinstance(operator, Elementwise)
-    summary = {
-        "value": operator.summary,
-        "grad": f"The gradient of the sum of {name}.",
-        "grad2": f"The second derivative of {name} at each element.",
-        "vjp": f"The backward pass of {name}: dy times its derivative.",
-    }[mode]
-    dtypes = dtypes_of(name, mode)
-    lines = [heading, "", summary, "", "Parameters", "----------"]
-    lines += [f"{'x' if elementwise else 'a'} : NumPy, PyTorch, JAX or CuPy array, or array-like"]
-    lines += [] if elementwise else ["    Two or more dimensions; the last two are a matrix's rows and columns."]
-    lines += [f"    These types are kept: {', '.join(dtypes)}."]
-    lines += [] if "bool" in dtypes else ["    Other integers and booleans become the default float type."]
+def describe(op: str, mode: str) -> str:
+    signature = OPERATORS[op].signature
+    name = op if mode == "value" else f"{mode}({op})"
+    lines = [f"{name}({', '.join(parameters_of(op, mode))})", "", _summary(op, mode), "", "Parameters", "----------"]
+    for array in signature.arrays:
+        lines += _describe_array(op, mode, array)
     if mode == "vjp":
         lines += ["dy : array or number", "    The gradient of the result. It broadcasts and promotes as in a product."]
-    if not elementwise:
-        lines += ["k : int", "    The diagonal: 0 is the main one, and positive ones lie above it."]
-    lines += _OUT + _RETURNS
-    if isinstance(operator, Elementwise) and mode != "vjp":
-        bounds = {dtype: operator.bound(dtype, order=sum(modes_of(name)[mode])) for dtype in FLOATS}
-        lines += ["", "Notes", "-----", "The largest error in ULP (a local ULP is that of max(|g|, min(1, |x|) |g'|)):"]
-        lines += [f"    {dtype}: {bound.ulps:g}{' local' if bound.local else ''}" for dtype, bound in bounds.items()]
+    for number in signature.whole_numbers:
+        lines += [f"{number} : int"]
+        lines += ["    The diagonal: 0 is the main one, and positive ones lie above it."] * bool(signature.core_axes)
+    if len(signature.results) == 1:
+        lines += ["out : array, optional", "    Receives the result, whose shape and type it must have."]
+    else:
+        lines += ["out : tuple of arrays, optional", "    Each receives a result, whose shape and type it must have."]
+    lines += ["    It may be an input.", "", "Returns", "-------", *_describe_results(signature)]
+    if mode != "vjp" and (bounds := error_bounds(op, mode)):
+        lines += ["", "Notes", "-----", *bounds]
     return "\n".join(lines)
+
+
+def error_bounds(op: str, mode: str) -> list[str]:
+    """The lines that state them, for real arrays and then for complex ones."""
+    signature, lines = OPERATORS[op].signature, []
+    for overload, kind in ((signature.real, FLOATS), (signature.complex, COMPLEX)):
+        dtypes = [dtype for dtype in dtypes_of(op, mode) if dtype in kind]
+        if overload and overload.spec and dtypes:
+            lines += overload.spec.notes(dtypes, sum(signature.modes(dtypes[0])[mode]))
+    return lines
+
+
+def _summary(op: str, mode: str) -> str:
+    signature = OPERATORS[op].signature
+    last = signature.arrays[-1].name
+    by_others = {array.name: array.name for array in signature.arrays} | {"order": "its order"}
+    return {
+        **{f"grad_{key}": f"The derivative of {op} in {name}, at each element." for key, name in by_others.items()},
+        "value": OPERATORS[op].summary,
+        "vjp": f"The backward pass of {op}: dy times its derivative.",
+        "grad": f"The derivative of {op} in {last}, at each element.",
+        "grad2": f"The second derivative of {op} in {last}, at each element.",
+        "grad_imag": f"The derivative of {op} in the imaginary part of {last}, at each element.",
+    }[mode]
+
+
+def _describe_array(op: str, mode: str, array: Array) -> list[str]:
+    signature = OPERATORS[op].signature
+    last = signature.arrays[-1].name
+    if array.orders:
+        return [
+            f"{array.name} : number or array",
+            f"    The order: {array.orders}. It broadcasts with {last}.",
+            "    Any other raises ValueError if it is a Python number, and gives NaN in an array.",
+            f"    A Python number or an integer array takes the precision of {last}, and is never rounded to it.",
+        ]
+    heading = f"{array.name} : NumPy, PyTorch, JAX or CuPy array, or array-like"
+    if array.name != last:
+        return [heading, f"    It is real. It broadcasts and promotes with {last}, as in a product."]
+    dtypes = dtypes_of(op, mode)
+    return [
+        heading,
+        *["    Two or more dimensions; the last two are a matrix's rows and columns."] * bool(signature.core_axes),
+        f"    These types are kept: {', '.join(dtypes)}.",
+        *["    Other integers and booleans become the default float type."] * ("bool" not in dtypes),
+    ]
+
+
+def _describe_results(signature: Signature) -> list[str]:
+    kinds = {"like": "", "real": " It is always real.", "complex": " It is always complex."}
+    lines = []
+    for result in signature.results:
+        lines += [f"{result.name} : array", f"    Of the same library as the input, on its device.{kinds[result.kind]}"]
+    return lines

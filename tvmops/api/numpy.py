@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.dlpack import HOST_ARRAY_TYPES
 from ..abi.dtypes import dtype_name, dtype_named
 from ..runtime import cpu
 from ..runtime.layout import Layout
 from ..runtime.library import Library
 from ..runtime.task import Task
 
-DLPACK_HOST = (1, 3)  # kDLCPU and kDLCUDAHost
-DLPACK_CUDA = 2
 _MOST_AXES = 64
 _BARE = frozenset((np.ndarray, float, int))
 _OPERATORS = ("__add__", "__sub__", "__mul__", "__truediv__", "__pow__", "__neg__", "__lt__", "__eq__", "sum", "mean")
@@ -123,7 +122,7 @@ class NumPy(NumPyLike):
         if isinstance(value, list | tuple):
             return from_list(value)
         if hasattr(kind, "__cuda_array_interface__") or (
-            hasattr(kind, "__dlpack_device__") and value.__dlpack_device__()[0] not in DLPACK_HOST
+            hasattr(kind, "__dlpack_device__") and value.__dlpack_device__()[0] not in HOST_ARRAY_TYPES
         ):
             raise TypeError(
                 f"a {kind.__name__} on a GPU is not supported, and tvmops never copies to the host; "
@@ -137,8 +136,8 @@ class NumPy(NumPyLike):
             return np.from_dlpack(value)
         return np.asanyarray(value)
 
-    def constant(self, number: float, dtype: str, beside: Any) -> np.ndarray:
-        return np.array(float(number), dtype_named(dtype))
+    def constant(self, number: complex, dtype: str, beside: Any) -> np.ndarray:
+        return np.array(float(number) if isinstance(number, int) else number, dtype_named(dtype))
 
     def layout_of(self, array: np.ndarray) -> Layout:
         return cpu.layout_of(array)
@@ -151,37 +150,42 @@ class NumPy(NumPyLike):
         if not out.flags.writeable:
             raise ValueError("out is read-only")
 
-    def run(self, task: Task, inputs: Sequence[np.ndarray], out: np.ndarray | None) -> Any:
+    def run(self, task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray | None]) -> list[Any]:
         subclassed = [array for array in inputs if type(array) is not np.ndarray]
-        masked = [array for array in subclassed if _is_masked(type(array))]
-        out_is_masked = out is not None and _is_masked(type(out))
-        if masked and out is not None and not out_is_masked:
+        masked = [array for array in subclassed if _is_masked(type(array))] if subclassed else []
+        if masked and not all(out is None or _is_masked(type(out)) for out in outs):
             raise TypeError("out must be a masked array, or the input's mask would be lost")
-
         bare = [np.asarray(array) for array in inputs] if subclassed else inputs
-        result = _new_result(task, bare) if out is None else np.asarray(out)
-        cpu.run(task, bare, result)
+        results = [
+            _new_result(task.shape, dtype, bare) if out is None else np.asarray(out)
+            for out, dtype in zip(outs, task.kernel.result_dtypes, strict=True)
+        ]
+        cpu.run(task, bare, results)
+        return [_returned(result, out, subclassed, masked) for result, out in zip(results, outs, strict=True)]
 
-        if out is not None:
-            if out_is_masked:
-                _mask_like(out, masked)
-            return out
-        if not subclassed:
-            return result if task.shape else result[()]
-        wrapped = _wrapped(result, masked or subclassed)
-        if masked:
-            _mask_like(wrapped, masked)
-            return np.ma.masked if not task.shape and np.ma.is_masked(wrapped) else wrapped
-        return wrapped
+
+def _returned(result: np.ndarray, out: Any, subclassed: Sequence[np.ndarray], masked: Sequence[np.ndarray]) -> Any:
+    """A result as a ufunc would return it: in `out`, as a scalar, or in the inputs' subclass and with their masks."""
+    if out is not None:
+        if _is_masked(type(out)):
+            _mask_like(out, masked)
+        return out
+    if not subclassed:
+        return result if result.shape else result[()]
+    wrapped = _wrapped(result, masked or subclassed)
+    if masked:
+        _mask_like(wrapped, masked)
+        return np.ma.masked if not result.shape and np.ma.is_masked(wrapped) else wrapped
+    return wrapped
 
 
 def _wrapped(result: np.ndarray, subclassed: Sequence[np.ndarray]) -> Any:
     return max(subclassed, key=lambda array: array.__array_priority__).__array_wrap__(result)
 
 
-def _new_result(task: Task, inputs: Sequence[np.ndarray]) -> np.ndarray:
-    dtype, model = dtype_named(task.kernel.dtype), cpu.layout_model(task.shape, inputs)
-    return np.empty(task.shape, dtype) if model is None else np.empty_like(model, dtype)
+def _new_result(shape: tuple[int, ...], dtype: str, inputs: Sequence[np.ndarray]) -> np.ndarray:
+    model = cpu.layout_model(shape, inputs)
+    return np.empty(shape, dtype_named(dtype)) if model is None else np.empty_like(model, dtype_named(dtype))
 
 
 def _mask_like(result: Any, masked: Sequence[np.ndarray]) -> None:

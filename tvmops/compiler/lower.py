@@ -9,7 +9,8 @@ import tvm_ffi
 from tvm import s_tir, tirx
 from tvm.tirx.build import split_host_device_mods, tir_to_runtime
 
-from ..abi.targets import HOST_DEVICE_TYPES, TARGETS, Target
+from ..abi.dlpack import HOST_DEVICE_TYPES
+from ..abi.targets import TARGETS, Target
 from ..te.formula import Expr, nodes_of, replace_vars
 from . import small_matrices, vectors_cpu, vectors_cuda
 from .cuda import elementwise

@@ -45,7 +45,7 @@ def _triangle(op: str, mode: str, operands: Sequence[Tracer], k: Tracer) -> Trac
     return combined(mask & kept if dtype == "bool" else select(mask, kept, 0), dtype, [*operands, k])
 
 
-def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Tracer:
+def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any = None) -> Tracer:
     if out is not None:
         raise TypeError("out= cannot be used in a traced function; return the result")
     operator, arguments = OPERATORS[op], [lift(operand) for operand in operands]

@@ -357,10 +357,10 @@ class Tracer(Traced):
     def computed(self) -> Value:
         return self.as_type(self.dtype_name)
 
-    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> "Tracer":
+    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> "Tracer":
         from .operations import operator_call
 
-        return operator_call(op, mode, operands, out, k)
+        return operator_call(op, mode, operands, out, *whole_numbers)
 
     def with_value(self, value: Value, term: Value | None = None) -> "Tracer":
         return Tracer(value, self.term if term is None else term, self.dtype_name, self.weak)

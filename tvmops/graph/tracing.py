@@ -12,7 +12,7 @@ RECORDING: ContextVar[Any] = ContextVar("recording", default=None)
 class Traced:
     """A value of a function that is being traced. A call on one is recorded, not run."""
 
-    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
+    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
         raise NotImplementedError
 
 

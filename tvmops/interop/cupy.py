@@ -10,6 +10,7 @@ import numpy as np
 
 from ..abi.dtypes import dtype_name, dtype_named
 from ..abi.kernels import is_float32
+from ..api.numpy import LIBRARY as NUMPY
 from ..api.numpy import NumPyLike
 from ..graph.shipped import CONVERSIONS, conversion
 from ..runtime import cuda
@@ -66,10 +67,12 @@ class CuPy(NumPyLike, AddressedLibrary):
             raise TypeError("CuPy arrays must be on an NVIDIA GPU, not in ROCm memory")
         return value
 
-    def constant(self, number: float, dtype: str, beside: cupy.ndarray) -> cupy.ndarray:
-        # The host rounds it, and the GPU fills in the bits.
+    def constant(self, number: complex, dtype: str, beside: cupy.ndarray) -> cupy.ndarray:
+        # The host rounds it, and the GPU fills in the bits, since CuPy's own rounding would flush a subnormal.
         with beside.device, np.errstate(over="ignore"):
-            rounded = np.array(float(number), dtype_named(dtype))
+            rounded = NUMPY.constant(number, dtype, None)
+            if dtype == "complex128":
+                return cupy.full((), rounded[()], dtype)
             return cupy.full((), rounded.view(bits := f"u{rounded.itemsize}")[()], bits).view(rounded.dtype)
 
     def layout_of(self, array: cupy.ndarray) -> Layout:
@@ -93,14 +96,17 @@ class CuPy(NumPyLike, AddressedLibrary):
     def check_out(self, out: cupy.ndarray, x: cupy.ndarray) -> None:
         self.accept(out, x)
 
-    def run(self, task: Task, inputs: Sequence[cupy.ndarray], out: cupy.ndarray | None) -> cupy.ndarray:
-        x, dtype = inputs[0], task.kernel.dtype
+    def run(self, task: Task, inputs: Sequence[cupy.ndarray], outs: Sequence[Any]) -> list[cupy.ndarray]:
+        x, model = inputs[0], next((array for array in inputs if array.shape == task.shape), None)
+
+        def new(dtype: str) -> cupy.ndarray:
+            return self.empty(task.shape, dtype, x) if model is None else self.allocator_like(model, dtype)(model)
+
         with x.device:
-            if out is None:
-                model = next((array for array in inputs if array.shape == task.shape), None)
-                out = self.empty(task.shape, dtype, x) if model is None else self.allocator_like(model, dtype)(model)
-            cuda.run(self, task, inputs, out)
-        return out
+            pairs = zip(outs, task.kernel.result_dtypes, strict=True)
+            results = [new(dtype) if out is None else out for out, dtype in pairs]
+            cuda.run(self, task, inputs, results)
+        return results
 
     def allocator_like(self, model: cupy.ndarray, dtype: str) -> Callable[[Any], cupy.ndarray]:
         if model.flags.c_contiguous or 0 in model.strides:

@@ -14,9 +14,10 @@ from ..abi.dtypes import dtype_named
 from ..api.libraries import library_of
 from ..api.running.by_stage import Labels, Step, run_in_steps
 from ..graph.graph import Graph
+from ..runtime.library import Binding
 from ..runtime.threads import as_task
 from ..scalar.formats import FLOATS
-from .wrapper import OperatorCall, Wrapper, run_held
+from .wrapper import OperatorCall, Wrapper, run_unwrapped
 
 
 def _task(function: Callable[..., Any], *chunks: Any) -> Any:
@@ -31,22 +32,22 @@ def _placed_task(function: Callable[..., Any], edges: Sequence[Sequence[int]], *
 
 
 def _triangle(call: OperatorCall, start: Sequence[int], shape: Sequence[int], *chunks: Any) -> Any:
-    return call.at(*start[-2:])(*chunks)
+    return call.at(start)(*chunks)
 
 
-def _carrying(dtype: str) -> str:
+def _sum_dtype(dtype: str) -> str:
     """The type in which the blocks' sums are added."""
     return "float64" if dtype in FLOATS else dtype
 
 
 def _step(step: Step, start: Sequence[int], shape: Sequence[int], model: Any, *chunks: Any) -> list[Any]:
-    """A block's terms of a mean are weighted."""
+    """A stage's results on one block. A block's mean is weighted by its share of the elements."""
     graph, library = step.on_block(start, shape), library_of(model)
     results = library.take_over_graph(graph, chunks)
     for place, (summed, is_mean) in enumerate(zip(step.summed, step.means, strict=True)):
         if summed:
             count, total = (math.prod(own[axis] for axis in summed) for own in (shape, step.shape))
-            results[place] = results[place].astype(_carrying(step.dtypes[place]))
+            results[place] = results[place].astype(_sum_dtype(step.dtypes[place]))
             if is_mean and total:
                 results[place] = results[place] * (count / total) if count else np.zeros_like(results[place])
     return results
@@ -74,11 +75,11 @@ def _check_sizes(is_known: bool, subject: str) -> None:
         raise ValueError(f"{subject} must know where each chunk lies; call compute_chunk_sizes() on the array first")
 
 
-def _meta(operands: Sequence[Any], rank: int, dtype: Any) -> Any:
+def _meta(operands: Sequence[Any], ndim: int, dtype: Any) -> Any:
     """An empty array of the kind that the chunks of a result are."""
     metas = [da.utils.meta_from_array(each) for each in operands if isinstance(each, da.Array)]
     model = max(metas or [np.empty(0)], key=lambda meta: (library_of(meta).precedence, np.ma.isMA(meta)))
-    return da.utils.meta_from_array(model, rank, dtype)
+    return da.utils.meta_from_array(model, ndim, dtype)
 
 
 def _pointwise(function: Any, name: str, operands: Sequence[Any], meta: Any) -> da.Array:
@@ -120,7 +121,7 @@ def _run_step(labels: Labels, model: Any, step: Step, operands: list[Any]) -> li
         task, blocks, *operands, chunks=chunks, meta=_meta([blocks], len(chunks), bool), token="tvmops"
     )
     return [
-        _taken(lists, place, _carrying(dtype), summed).sum(summed, keepdims=True).astype(dtype_named(dtype))
+        _taken(lists, place, _sum_dtype(dtype), summed).sum(summed, keepdims=True).astype(dtype_named(dtype))
         if summed
         else _taken(lists, place, dtype_named(dtype))
         for place, (summed, dtype) in enumerate(zip(step.summed, step.dtypes, strict=True))
@@ -137,12 +138,15 @@ class Dask(Wrapper):
         # Numbers stay as they are, because they promote by rules of their own.
         return [each if np.isscalar(each) else da.asanyarray(each) for each in operands]
 
-    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Any:
+    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> list[da.Array]:
         operands = self._lazy(operands)
         np.broadcast_shapes(*(_known(np.shape(each)) for each in operands))
         # A call on empty chunks gives the result's type, and raises now for what every task would refuse.
-        meta = call(*(da.utils.meta_from_array(each) if isinstance(each, da.Array) else each for each in operands))
-        return _pointwise(call, call.name, operands, meta) if call.k is None else _by_place(call, operands, meta)
+        metas = call.results(*(da.utils.meta_from_array(x) if isinstance(x, da.Array) else x for x in operands))
+        if call.signature.core_axes:
+            return [_by_place(call, operands, *metas)]
+        whole = _pointwise(call, call.name, operands, metas[0])
+        return [whole] if len(metas) == 1 else [_taken(whole, at, meta.dtype) for at, meta in enumerate(metas)]
 
     def take_over_graph(self, graph: Graph, operands: Sequence[Any]) -> list[Any]:
         operands = self._lazy(operands)
@@ -152,7 +156,7 @@ class Dask(Wrapper):
         )
         if graph.is_pointwise and not others and _spans(result, shapes):
             meta = _meta(operands, len(result), bool)
-            lists = _pointwise(functools.partial(run_held, graph), "tvmops", operands, meta)
+            lists = _pointwise(functools.partial(run_unwrapped, graph), "tvmops", operands, meta)
             return [_taken(lists, place, dtype_named(dtype)) for place, dtype in enumerate(graph.result_dtypes)]
         _check_sizes(not any(map(math.isnan, itertools.chain(*shapes))), "a function that sums or rearranges axes")
         if np.ma.isMA(model := _meta(operands, 1, bool)):
@@ -163,10 +167,9 @@ class Dask(Wrapper):
     def survives_in_list(self) -> bool:
         return False
 
-    def converted(self, array: Any, dtype: str) -> Any:
-        return array.astype(dtype_named(dtype))
+    converted = Binding.converted
 
-    def constant(self, number: float, dtype: str, beside: Any) -> da.Array:
+    def constant(self, number: complex, dtype: str, beside: Any) -> da.Array:
         return da.from_array(np.full_like(da.utils.meta_from_array(beside), number, dtype_named(dtype), shape=()))
 
     def transposed(self, array: Any, shape: tuple[int, ...], axes: Sequence[int]) -> da.Array:

@@ -5,20 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.dlpack import CUDA, CUDA_MANAGED, HOST_ARRAY_TYPES
 from ..abi.errors import TvmopsError
+from ..api.dispatch import packed, unpacked
 from ..api.libraries import library_of, package_importer
-from ..api.numpy import DLPACK_CUDA, DLPACK_HOST
-from .wrapper import OperatorCall, Wrapper, run_held
-
-_DLPACK_MANAGED = 13  # its owner may have work queued on it, so it goes by the GPU
+from .wrapper import OperatorCall, Wrapper, run_unwrapped
 
 
 def _view(array: Any) -> Any:
     """As a NumPy or CuPy array. Each exchange makes the taker's stream wait for the giver's, without the host."""
     kind, device = type(array).__name__, array.__dlpack_device__()[0]
-    if device in DLPACK_HOST:
+    if device in HOST_ARRAY_TYPES:
         return np.from_dlpack(array)
-    if device not in (DLPACK_CUDA, _DLPACK_MANAGED):
+    if device not in (CUDA, CUDA_MANAGED):
         raise TypeError(f"a {kind} on a device of DLPack type {int(device)} is not supported, only on the CPU and CUDA")
     try:
         import cupy
@@ -52,23 +51,26 @@ class DLPack(Wrapper):
                 raise ValueError(f"the arrays of one call must share a device, not {first.device} and {device}")
         return first, [_view(each) if library_of(each) is self else each for each in operands]
 
-    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Any:
+    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> list[Any]:
         model, views = self._views(operands)
-        return _like(model, call(*views))
+        return [_like(model, result) for result in call.results(*views)]
 
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
         model, views = self._views(operands)
-        return [_like(model, result) for result in run_held(graph, *views)]
+        return [_like(model, result) for result in run_unwrapped(graph, *views)]
 
     def operand_type(self, array: Any) -> tuple[str, bool]:
         return super().operand_type(_view(array))
 
     def apply_into(self, call: OperatorCall, operands: Sequence[Any], out: Any) -> Any:
-        model, (*views, target) = self._views([*operands, out])
-        call(*views, out=target)
-        if target is not out:
-            _like(model, target)  # so that the owner's stream waits for the kernel
-        return out
+        model, views = self._views([*operands, *unpacked(out)])
+        results = call(*views[: len(operands)], out=tuple(views[len(operands) :]))
+        returned = []
+        for result, given in zip(unpacked(results), unpacked(out), strict=True):
+            # Handing it back also makes the owner's stream wait for the kernel.
+            imported = result if result is given else _like(model, result)
+            returned.append(imported if given is None else given)
+        return packed(returned)
 
 
 LIBRARY = DLPack()

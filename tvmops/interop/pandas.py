@@ -14,7 +14,7 @@ from ..api.running.by_stage import Labels
 from ..graph.graph import Graph
 from ..graph.traits import Traits
 from ..scalar.formats import HALVES
-from .wrapper import OperatorCall, Wrapper, keeps_shape, run_held, sole_array
+from .wrapper import OperatorCall, Wrapper, keeps_shape, run_unwrapped, sole_array
 
 _LABELLED = (pd.Series, pd.DataFrame)
 _VECTORS = (pd.Series, pd.Index, ExtensionArray)
@@ -97,16 +97,16 @@ def _is_one_block(operand: Any) -> bool:
     return len(dtypes) <= 1 and all(isinstance(dtype, np.dtype) for dtype in dtypes)
 
 
-def _on_frames(call: OperatorCall, operands: Sequence[Any], frame: pd.DataFrame) -> Any:
+def _on_frames(call: OperatorCall, operands: Sequence[Any], frame: pd.DataFrame) -> list[Any]:
     if all(map(_is_one_block, operands)) or not frame.shape[1]:
-        result = call(*map(_bare, operands))
+        results = call.results(*map(_bare, operands))
     else:
-        columns = {}
+        by_column = []
         for place, parts in enumerate(zip(*(_columns_of(each, frame.shape) for each in operands), strict=True)):
             upright = [part if np.isscalar(part) else _bare(part)[:, None] for part in parts]
-            columns[place] = _column(call.at(0, place)(*upright)[:, 0], parts)
-        result = pd.DataFrame(columns, copy=False)
-    return _framed(result, frame.axes, frame) if np.shape(result) == frame.shape else result
+            by_column.append([_column(result[:, 0], parts) for result in call.at((0, place)).results(*upright)])
+        results = [pd.DataFrame(dict(enumerate(columns)), copy=False) for columns in zip(*by_column, strict=True)]
+    return [_framed(result, frame.axes, frame) if np.shape(result) == frame.shape else result for result in results]
 
 
 def _framed(result: Any, axes: Sequence[pd.Index], model: Any) -> pd.DataFrame:
@@ -162,21 +162,21 @@ class Pandas(Wrapper):
         operands = list(operands)
         labelled = [place for place, each in enumerate(operands) if isinstance(each, _LABELLED)]
         first, *others = sorted(labelled, key=lambda place: -operands[place].ndim) or [0]
-        # The first gathers every label, and then hands them to those that came before the last.
+        # The first gathers every label, and then passes them to those that came before the last.
         for other in [*others, *others[:-1]]:
             axis = 1 if operands[first].ndim > operands[other].ndim else None
             operands[first], operands[other] = operands[first].align(operands[other], axis=axis)
         return operands
 
-    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Any:
+    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> list[Any]:
         if _is_plain(x := sole_array(operands)):
-            return _like(x, call(*[x.values if each is x else each for each in operands]))
+            return [_like(x, y) for y in call.results(*[x.values if each is x else each for each in operands])]
         self.check_holds(operands)
         operands = self.aligned(operands)
         for frame in operands:
             if isinstance(frame, pd.DataFrame):
                 return _on_frames(call, operands, frame)
-        return _labelled(call(*map(_bare, operands)), operands)
+        return [_labelled(result, operands) for result in call.results(*map(_bare, operands))]
 
     def in_parts(self, function: Callable[..., Any], operands: Sequence[Any], is_elementwise: bool) -> Any:
         if not is_elementwise or all(len(_dtypes(each)) <= 1 for each in operands):
@@ -205,7 +205,7 @@ class Pandas(Wrapper):
 
     def take_over_graph(self, graph: Graph, operands: Sequence[Any]) -> list[Any]:
         if _is_plain(x := sole_array(operands)) and keeps_shape(graph, operands, x):
-            return [_like(x, y) for y in run_held(graph, *[x.values if each is x else each for each in operands])]
+            return [_like(x, y) for y in run_unwrapped(graph, *[x.values if each is x else each for each in operands])]
         self.check_holds(operands)
         given, operands = operands, self.aligned(operands)
         if any(map(_gained_nan, given, operands)):
@@ -217,7 +217,7 @@ class Pandas(Wrapper):
             [(place, axis) if library_of(each) is self else None for axis in range(np.ndim(each))]
             for place, each in enumerate(operands)
         ])  # fmt: skip
-        results = zip(run_held(graph, *arrays), labels.of_results(graph), strict=True)
+        results = zip(run_unwrapped(graph, *arrays), labels.of_results(graph), strict=True)
         return [_of_graph(result, sources, operands) for result, sources in results]
 
     def bare(self, array: Any, out: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..api.dispatch import NUMBERS, packed, unpacked
 from ..api.eager import as_type
 from ..api.functions.base import run_graph
 from ..api.libraries import library_of
@@ -14,7 +15,10 @@ from ..api.operators import function
 from ..api.running import unfused
 from ..graph.graph import Graph
 from ..graph.traits import Traits
+from ..ops import OPERATORS
+from ..ops.signature import Signature
 from ..runtime.library import Binding
+from ..runtime.task import numbers_at
 
 
 class OperatorCall(NamedTuple):
@@ -22,27 +26,34 @@ class OperatorCall(NamedTuple):
 
     op: str
     mode: str
-    k: int | None
+    whole_numbers: tuple[int, ...]
 
     @property
     def name(self) -> str:
         return self.op if self.mode == "value" else f"{self.mode}_{self.op}"
 
-    def __call__(self, *operands: Any, out: Any = None) -> Any:
-        return function(self.op, self.mode)(*operands, *(() if self.k is None else (self.k,)), out=out)
+    @property
+    def signature(self) -> Signature:
+        return OPERATORS[self.op].signature
 
-    def at(self, row: int, column: int) -> "OperatorCall":
-        """The call on a part of the operands that starts at this place in the last two axes."""
-        return self if self.k is None else self._replace(k=self.k + row - column)
+    def __call__(self, *operands: Any, out: Any = None) -> Any:
+        return function(self.op, self.mode)(*operands, *self.whole_numbers, out=out)
+
+    def results(self, *operands: Any) -> Sequence[Any]:
+        return unpacked(self(*operands))
+
+    def at(self, start: Sequence[int]) -> "OperatorCall":
+        """The call on a part of the operands that starts at this index."""
+        return self._replace(whole_numbers=numbers_at(self.signature, self.whole_numbers, start))
 
 
 def sole_array(operands: Sequence[Any]) -> Any:
     """The one operand that is no Python number, or None. Such a call has nothing to align."""
-    arrays = [each for each in operands if type(each) is not float and type(each) is not int]
+    arrays = [each for each in operands if type(each) not in NUMBERS]
     return arrays[0] if len(arrays) == 1 else None
 
 
-def run_held(graph: Graph, *operands: Any) -> list[Any]:
+def run_unwrapped(graph: Graph, *operands: Any) -> list[Any]:
     """A graph's results on unwrapped operands, which may still need converting."""
     typed = [as_type(x, operand.dtype) for x, operand in zip(operands, graph.operands, strict=True)]
     is_operator = not graph.is_precompiled and unfused.applies(graph, typed)
@@ -50,7 +61,7 @@ def run_held(graph: Graph, *operands: Any) -> list[Any]:
 
 
 def keeps_shape(graph: Graph, operands: Sequence[Any], array: Any) -> bool:
-    """Whether each result lies as the sole array among the operands does."""
+    """Whether each result has the shape of `array`, the only array among the operands."""
     key = "keeps shape", *[each is array for each in operands]
     if key not in graph.cache:
         shapes = [(2,) if each is array else () for each in operands]
@@ -59,18 +70,19 @@ def keeps_shape(graph: Graph, operands: Sequence[Any], array: Any) -> bool:
 
 
 class Wrapper(Binding, ABC):
-    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
-        call = OperatorCall(op, mode, k)
-        return self.apply(call, operands) if out is None else self.apply_into(call, operands, out)
+    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
+        call = OperatorCall(op, mode, whole_numbers)
+        return packed(self.apply(call, operands)) if out is None else self.apply_into(call, operands, out)
 
     @abstractmethod
-    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Any:
-        """The call's result."""
+    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Sequence[Any]:
+        """The call's results."""
 
     def apply_into(self, call: OperatorCall, operands: Sequence[Any], out: Any) -> Any:
-        if not isinstance(out, np.ndarray):
-            raise TypeError(f"with {self.name} operands out must be a NumPy array, not {type(out).__name__}")
-        bare = [self.bare(each, out) if library_of(each) is self else each for each in self.aligned(operands)]
+        for array in unpacked(out):
+            if not isinstance(array, np.ndarray):
+                raise TypeError(f"with {self.name} operands out must be a NumPy array, not {type(array).__name__}")
+        bare = [self.bare(each, array) if library_of(each) is self else each for each in self.aligned(operands)]
         return call(*bare, out=out)
 
     def bare(self, array: Any, out: np.ndarray) -> np.ndarray:
@@ -78,7 +90,7 @@ class Wrapper(Binding, ABC):
         return np.asanyarray(array)
 
     def converted(self, array: Any, dtype: str) -> Any:
-        """It waits for `run_held`, since the wrapper may have no such type."""
+        """The conversion is left to `run_unwrapped`, since the wrapper may have no such type."""
         return array
 
     def snapshot(self, array: Any, earlier: Any) -> Any:

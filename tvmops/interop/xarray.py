@@ -8,11 +8,12 @@ import numpy as np
 import xarray as xr
 
 from ..abi.dtypes import dtype_name
+from ..api.dispatch import unpacked
 from ..api.libraries import library_of
 from ..api.running.by_stage import Labels
 from ..graph.graph import Graph
 from ..graph.traits import Traits
-from .wrapper import OperatorCall, Wrapper, keeps_shape, run_held, sole_array
+from .wrapper import OperatorCall, Wrapper, keeps_shape, run_unwrapped, sole_array
 
 _ARRAYS = (xr.DataArray, xr.Variable)
 
@@ -101,7 +102,7 @@ def _run_graph(graph: Graph, operands: Sequence[Any]) -> list[Any]:
             variable, coords.drop_dims([dim for dim in coords.dims if dim not in known]).coords, name=name
         )
 
-    return list(map(wrapped, run_held(graph, *arrays), labels.of_results(graph)))
+    return list(map(wrapped, run_unwrapped(graph, *arrays), labels.of_results(graph)))
 
 
 def _by_variable(function: Callable[[list[Any]], list[Any]], operands: Sequence[Any], count: int) -> list[xr.Dataset]:
@@ -135,17 +136,18 @@ class Xarray(Wrapper):
     name = "xarray"
     precedence = 4
 
-    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Any:
+    def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Sequence[Any]:
         if _is_plain(x := sole_array(operands)):
-            return _like(x, call(*[x.data if each is x else each for each in operands]))
+            return [_like(x, y) for y in call.results(*[x.data if each is x else each for each in operands])]
+        apply = functools.partial(_apply_ufunc, call, output_core_dims=[()] * len(call.signature.results))
         if any(isinstance(each, xr.DataTree) for each in operands):  # an older apply_ufunc takes one for a Dataset
-            return xr.map_over_datasets(lambda *datasets: _apply_ufunc(call, datasets), *operands)
-        if call.k is not None and hasattr(operands[0], "dims"):
+            return unpacked(xr.map_over_datasets(lambda *datasets: apply(datasets), *operands))
+        if call.signature.core_axes and hasattr(operands[0], "dims"):
             # xarray would put such a dimension last, where it would be taken for the columns.
             extra = [dim for each in operands for dim in getattr(each, "dims", ()) if dim not in operands[0].dims]
             if extra:
                 raise ValueError(f"dy has the dimension {extra[0]!r}, which the input of {call.op} lacks")
-        return _apply_ufunc(call, operands)
+        return unpacked(apply(operands))
 
     def disagreement(self, traits: Traits, operands: Sequence[Any]) -> str | None:
         own = [each for each in operands if library_of(each) is self]
@@ -171,7 +173,7 @@ class Xarray(Wrapper):
 
     def take_over_graph(self, graph: Graph, operands: Sequence[Any]) -> list[Any]:
         if _is_plain(x := sole_array(operands)) and keeps_shape(graph, operands, x):
-            return [_like(x, y) for y in run_held(graph, *[x.data if each is x else each for each in operands])]
+            return [_like(x, y) for y in run_unwrapped(graph, *[x.data if each is x else each for each in operands])]
         if not any(isinstance(each, xr.Dataset) for each in operands):
             return _run_graph(graph, operands)
         return _by_variable(functools.partial(_run_graph, graph), operands, len(graph.results))
@@ -191,14 +193,14 @@ class Xarray(Wrapper):
     def aligned(self, operands: Sequence[Any]) -> Sequence[Any]:
         if any(isinstance(each, xr.Dataset | xr.DataTree) for each in operands):
             raise TypeError("out takes one array, and a Dataset or DataTree has many")
-        held: list[Any] = []
+        unwrapped: list[Any] = []
 
         def note(*arrays: Any) -> Any:
-            held.extend(arrays)
+            unwrapped.extend(arrays)
             return np.broadcast_to(0, np.broadcast_shapes(*map(np.shape, arrays)))
 
         _apply_ufunc(note, operands)
-        return [each if np.isscalar(each) else np.asanyarray(each) for each in held]
+        return [each if np.isscalar(each) else np.asanyarray(each) for each in unwrapped]
 
 
 LIBRARY = Xarray()

@@ -106,7 +106,7 @@ class Triangle(Operator):
     @functools.cached_property
     def signature(self) -> Signature:  # type: ignore[override]
         real = Overload((), self.dtypes, derivatives=1)  # it is linear, so any later derivative is zero
-        return Signature((Array("a"),), real, whole_numbers=("k",), core_axes=2)
+        return Signature((Array("a"),), real, whole_numbers=("k",), core_axes=2, keeps=self.keeps)
 
     @property
     def dtypes(self) -> tuple[str, ...]:

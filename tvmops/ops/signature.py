@@ -5,8 +5,9 @@ Formulas know only real numbers. A complex array or result is two *components* t
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..scalar.formats import COMPLEX, FLOATS, complex_dtype, real_dtype, width
 from ..scalar.value import Primitive
@@ -82,6 +83,8 @@ class Signature:
     """The names of Python integers that follow the arrays. Each is 0 by default."""
     core_axes: int = 0
     """How many of the last axes a result's element depends on its place in: 2 for a triangle."""
+    keeps: Callable[[Any, Any], Any] | None = None
+    """For a triangle: whether an element stays, from its diagonal (column - row) and k."""
 
     @property
     def orders(self) -> Orders | None:

@@ -2,36 +2,41 @@
 
 import functools
 import math
-import time
-from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..abi import ffi
+from ..abi.dtypes import dtype_named
 from ..abi.kernels import Kernel
 from .blocks import Blocks
-from .layout import Layout, memory_order
+from .layout import OVERLAP_EFFORT, Layout, memory_order
 from .modules import Compiled, load_kernel
-from .task import Task
-from .threads import Pace, share
+from .task import Task, storages_of
+from .threads import ONE_THREAD_BYTES, pace_of
 
 # NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_WRITEABLE. Asking by name warns for what np.broadcast_arrays returns.
 PLAIN = 0x401
-ONE_THREAD_BYTES = 1 << 20  # a dense result up to this size goes straight to its kernel
-_PIECE_BYTES = 16 << 20  # between pieces, Ctrl-C is noticed and a slow thread's share passes to the others
-# Three staged arrays on every thread stay under 16 MB, and those of one thread in its L2 cache.
-_STAGED_BYTES = 192 << 10
+# An array that a kernel cannot take as it lies is staged: copied, a block at a time. With this size, three staged
+# arrays on every thread stay under 16 MB, and those of one thread in its L2 cache.
+STAGED_BYTES = 192 << 10
 _STAGING_THREADS = 12
-_OVERLAP_EFFORT = 1000  # past this, NumPy stops solving for a common element and assumes one
 
-_paces: defaultdict[tuple[Kernel, bool], Pace] = defaultdict(Pace)
+
+class ArrayTypes(NamedTuple):
+    """NumPy's types for a kernel's inputs and then its results."""
+
+    dtypes: tuple[np.dtype, ...]
+    storages: tuple[np.dtype, ...]
+    itemsize: int
+    """The largest. Work is measured in bytes of this type."""
 
 
 @functools.cache
-def storage_of(kernel: Kernel) -> np.dtype:
-    return np.dtype(kernel.storage)
+def array_types(kernel: Kernel) -> ArrayTypes:
+    dtypes = tuple(map(dtype_named, kernel.input_dtypes + kernel.result_dtypes))
+    return ArrayTypes(dtypes, tuple(map(np.dtype, storages_of(kernel))), max(dtype.itemsize for dtype in dtypes))
 
 
 def layout_of(array: np.ndarray) -> Layout:
@@ -56,81 +61,59 @@ def empty_aligned(shape: tuple[int, ...], dtype: Any, model: np.ndarray | None =
     return np.ndarray([shape[axis] for axis in axes], dtype, memory, offset).transpose(np.argsort(axes))
 
 
-def run(task: Task, inputs: Sequence[np.ndarray], out: np.ndarray) -> None:
-    """Inputs may need broadcasting and casting, and may overlap `out`, which has the task's shape and type."""
-    if out.size == 0:
+def run(task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray]) -> None:
+    """Inputs may need broadcasting and casting, and may overlap `outs`, which have the results' shape and types."""
+    if (size := outs[0].size) == 0:
         return
-    dtype, lone = _computing_dtype(task, out), None
+    types, lone_order = array_types(task.computing), None
     if task.kernel.takes_order and (inputs[0].size == 1 or not any(inputs[0].strides)):
-        lone, inputs = inputs[0].flat[:1].astype(dtype), inputs[1:]
-    arrays = [*(_safe_from(out, array) for array in inputs), out]
-    if not out.flags.c_contiguous:
-        task, axes = task.in_memory_order(out.strides)
+        lone_order, inputs = inputs[0].flat[:1].astype(types.dtypes[0]), inputs[1:]
+        types = ArrayTypes(types.dtypes[1:], types.storages[1:], types.itemsize)
+    arrays = [*[_safe_from(outs, array) for array in inputs], *outs]
+    if not outs[0].flags.c_contiguous:
+        task, axes = task.in_memory_order(outs[0].strides)
         arrays = [array.transpose(axes) for array in arrays]
     compiled = load_kernel(task.computing)  # only now, since transposing swaps the triangles
-    if lone is not None:
-        compiled = functools.partial(compiled, lone)
-    if out.size * dtype.itemsize <= _STAGED_BYTES:
-        _run_block(compiled, task, arrays, dtype)
+    if lone_order is not None:
+        compiled = functools.partial(compiled, lone_order)
+    if size * types.itemsize <= STAGED_BYTES:
+        _run_block(compiled, task, arrays, types)
     else:
-        _run_pieces(compiled, task, arrays, dtype)
+        _run_pieces(compiled, task, arrays, types)
 
 
-def alone(kernel: Kernel, compiled: Compiled, nbytes: int) -> Compiled | None:
-    """For a large, dense result that one thread is to make in one piece: the kernel, timed. Otherwise None."""
-    pace = _paces[kernel, True]
-    if nbytes > _PIECE_BYTES or pace.threads_for(nbytes) > 1:
-        return None
-
-    def timed(*arrays: np.ndarray) -> None:
-        start = time.perf_counter()
-        compiled(*arrays)
-        pace.record(nbytes, time.perf_counter() - start)
-
-    return timed
-
-
-def _computing_dtype(task: Task, out: np.ndarray) -> np.dtype:
-    if task.wider:
-        return np.dtype(task.wider)
-    return out.dtype if out.dtype.isnative else out.dtype.newbyteorder()
-
-
-def _run_pieces(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], dtype: np.dtype) -> None:
-    size, direct = arrays[-1].size, all(_is_ready(array, dtype) for array in arrays)
-    if direct and size * dtype.itemsize <= ONE_THREAD_BYTES:
-        _run_block(compiled, task, arrays, dtype)
+def _run_pieces(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], types: ArrayTypes) -> None:
+    size, is_direct = arrays[-1].size, all(map(_is_ready, arrays, types.dtypes))
+    if is_direct and size * types.itemsize <= ONE_THREAD_BYTES:
+        _run_block(compiled, task, arrays, types)
         return
-    pace = _paces[task.computing, direct]
-    threads = pace.threads_for(size * dtype.itemsize)
-    if direct:
-        limit = min(math.ceil(size / threads), _PIECE_BYTES // dtype.itemsize)
-        if task.k is None:
-            task, arrays = task._replace(shape=(size,)), [array.ravel() for array in arrays]
-    else:
-        limit, threads = _STAGED_BYTES // dtype.itemsize, min(threads, _STAGING_THREADS)
+    pace = pace_of((task.computing, is_direct))
+    threads, limit = pace.split(size, types.itemsize)
+    if not is_direct:
+        threads, limit = min(threads, _STAGING_THREADS), STAGED_BYTES // types.itemsize
+    elif not task.kernel.signature.core_axes:
+        task, arrays = task._replace(shape=(size,)), [array.ravel() for array in arrays]
     blocks = Blocks(task.shape, limit) if size > limit else None
 
     def run_piece(number: int) -> None:
-        part, views = task, arrays
-        if blocks is not None:
+        if blocks is None:
+            _run_block(compiled, task, arrays, types)
+        else:
             block = blocks[number]
-            part, views = task.part(block), [array[block] for array in arrays]
-        start = time.perf_counter()
-        _run_block(compiled, part, views, dtype)
-        pace.record(views[-1].size * dtype.itemsize, time.perf_counter() - start)
+            _run_block(compiled, task.part(block), [array[block] for array in arrays], types)
 
-    share(run_piece, 1 if blocks is None else len(blocks), threads)
+    pace.share(run_piece, 1 if blocks is None else len(blocks), threads, size * types.itemsize)
 
 
-def _safe_from(out: np.ndarray, array: np.ndarray) -> np.ndarray:
-    """The input in the result's shape, copied only if writing the result could spoil elements not yet read."""
-    if (
-        array is not out
-        and np.may_share_memory(array, out, _OVERLAP_EFFORT)  # type: ignore[arg-type]
-        and not layout_of(array).coincides(layout_of(out))
-    ):
-        array = array.copy(order="K")
+def _safe_from(outs: Sequence[np.ndarray], array: np.ndarray) -> np.ndarray:
+    """The input in the results' shape, copied only if writing a result could spoil elements not yet read."""
+    for out in outs:
+        if (
+            array is not out
+            and np.may_share_memory(array, out, OVERLAP_EFFORT)  # type: ignore[arg-type]
+            and not layout_of(array).coincides(layout_of(out))
+        ):
+            array = array.copy(order="K")
     return array if array.shape == out.shape else np.broadcast_to(array, out.shape)
 
 
@@ -138,20 +121,31 @@ def _is_ready(array: np.ndarray, dtype: np.dtype) -> bool:
     return array.flags.c_contiguous and array.dtype == dtype
 
 
-def _run_block(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], dtype: np.dtype) -> None:
-    *inputs, out = arrays
-    staged = [np.asarray(array, dtype, order="C") for array in inputs]
-    result = out if _is_ready(out, dtype) else np.empty(out.shape, dtype)
-    storage, shape = storage_of(task.computing), task.argument_shape
-    compiled(*[exported(array.ravel().view(storage).reshape(shape)) for array in (*staged, result)], *task.scalars)
-    if task.wider:
-        with np.errstate(all="ignore"):  # a kernel of the result's type would overflow without a word
-            out[...] = functools.reduce(np.ndarray.astype, task.narrowing, result)
-    elif result is not out:
-        out[...] = result
+def _run_block(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], types: ArrayTypes) -> None:
+    """`arrays` are the inputs and then the results."""
+    first_result, shape = len(arrays) - len(task.kernel.signature.results), task.argument_shape
+    arguments, staged_results = [], []
+    for at, array in enumerate(arrays):
+        if at < first_result:
+            array = np.asarray(array, types.dtypes[at], order="C")
+        elif not _is_ready(array, types.dtypes[at]):
+            array = np.empty(array.shape, types.dtypes[at])
+            staged_results.append((at, array))
+        arguments.append(exported(array.ravel().view(types.storages[at]).reshape(shape)))
+    compiled(*arguments, *task.scalars)
+    for at, result in staged_results:
+        arrays[at][...] = narrowed(result, task.narrowings[at - first_result]) if task.wider else result
+
+
+@np.errstate(all="ignore")  # a kernel of the narrow type would overflow silently too
+def narrowed(result: np.ndarray, dtypes: Sequence[str]) -> np.ndarray:
+    for dtype in dtypes:
+        result = result.astype(dtype_named(dtype))
+    return result
 
 
 def exported(array: np.ndarray) -> Any:
+    """The array in a form that tvm-ffi takes."""
     if array.flags.num & PLAIN == PLAIN:
         return array
     # tvm-ffi asks for the unversioned capsule, which cannot describe a read-only array.

@@ -3,79 +3,82 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .binding import bind
 from .blocks import Blocks
 from .layout import Layout
+from .library import AddressedLibrary
 from .modules import load_kernel
 from .task import Task
-
-if TYPE_CHECKING:
-    from .library import AddressedLibrary
 
 STAGED_ELEMENTS = 1 << 24  # larger arrays are copied a block at a time
 
 
-def run(library: "AddressedLibrary", task: Task, inputs: Sequence[Any], out: Any) -> None:
+def run(library: AddressedLibrary, task: Task, inputs: Sequence[Any], outs: Sequence[Any]) -> None:
     """As `cpu.run`. An array that the kernel cannot take as it lies is first copied, on the device."""
     if math.prod(task.shape) == 0:
         return
-    layout, shape, whole = library.layout_of(out), task.shape, []
+    layout, shape, lone_order = library.layout_of(outs[0]), task.shape, []
     if task.kernel.takes_order and library.layout_of(inputs[0]).is_one_element():
-        whole, inputs = [_lone_order(library, inputs[0], task.computing.dtype, layout)], inputs[1:]
-    arrays, axes = [*inputs, out], list(range(len(shape)))
+        lone_order, inputs = [_lone_order(library, inputs[0], task.computing.input_dtypes[0], outs)], inputs[1:]
+    axes = list(range(len(shape)))
     if not layout.is_contiguous():
         task, axes = task.in_memory_order(layout.strides)
     if not layout.is_contiguous() or any(tuple(array.shape) != shape for array in inputs):
-        arrays = [library.transposed(array, shape, axes) for array in arrays]
-    if math.prod(shape) <= STAGED_ELEMENTS or not _gains_from_blocks(library, task, arrays):
-        _run_block(library, task, whole, arrays)
+        inputs, outs = ([library.transposed(array, shape, axes) for array in each] for each in (inputs, outs))
+    if math.prod(shape) <= STAGED_ELEMENTS or not _gains_from_blocks(library, task, inputs, outs):
+        _run_block(library, task, lone_order, inputs, outs)
         return
     blocks = Blocks(task.shape, STAGED_ELEMENTS)
     for block in map(blocks.__getitem__, range(len(blocks))):
-        _run_block(library, task.part(block), whole, [array[block] for array in arrays])
+        _run_block(library, task.part(block), lone_order, [x[block] for x in inputs], [out[block] for out in outs])
 
 
-def _lone_order(library: "AddressedLibrary", order: Any, dtype: str, written: Layout) -> Any:
+def _lone_order(library: AddressedLibrary, order: Any, dtype: str, outs: Sequence[Any]) -> Any:
     order = order[(slice(1),) * len(order.shape)] if order.shape else order
-    if _suits(library, order, dtype) and not library.layout_of(order).may_overlap(written):
-        return order
-    return library.converted(order, dtype)
+    is_overwritten = any(map(library.layout_of(order).may_overlap, map(library.layout_of, outs)))
+    return order if _suits(library, order, dtype) and not is_overwritten else library.converted(order, dtype)
 
 
-def _gains_from_blocks(library: "AddressedLibrary", task: Task, arrays: Sequence[Any]) -> bool:
+def _gains_from_blocks(library: AddressedLibrary, task: Task, inputs: Sequence[Any], outs: Sequence[Any]) -> bool:
     """Whether something must be copied, and writing one block cannot spoil the input of another."""
-    *read, written = map(library.layout_of, arrays)
-    direct = all(_suits(library, array, task.computing.dtype) for array in arrays)
-    return not direct and not any(_clashes(layout, written) for layout in read)
+    dtypes = task.computing.input_dtypes[-len(inputs) :] + task.computing.result_dtypes
+    is_direct = all(_suits(library, *pair) for pair in zip([*inputs, *outs], dtypes, strict=True))
+    written = list(map(library.layout_of, outs))
+    return not is_direct and not any(_clashes(library.layout_of(array), written) for array in inputs)
 
 
-def _run_block(library: "AddressedLibrary", task: Task, whole: Sequence[Any], arrays: Sequence[Any]) -> None:
-    *inputs, out = arrays
-    compiled, dtype = load_kernel(task.computing, "cuda"), task.computing.dtype
-    result = out if _suits(library, out, dtype) else library.empty(task.shape, dtype, out)
-    written, read = library.layout_of(result), [library.layout_of(array) for array in inputs]
-    # Kernels work in place, so one input can wait in the result's memory.
-    spare = [] if any(layout.may_overlap(written) for layout in read) else [result]
-    arguments = list(whole)
-    for array, layout in zip(inputs, read, strict=True):
+def _run_block(
+    library: AddressedLibrary, task: Task, lone_order: Sequence[Any], inputs: Sequence[Any], outs: Sequence[Any]
+) -> None:
+    kernel, place = task.computing, library.place_of(outs[0])
+    compiled = load_kernel(kernel, "cuda")
+    results = [
+        out if _suits(library, out, dtype) else library.empty(task.shape, dtype, out)
+        for out, dtype in zip(outs, kernel.result_dtypes, strict=True)
+    ]
+    written, read = list(map(library.layout_of, results)), list(map(library.layout_of, inputs))
+    # Kernels work in place, so one input of the same type can be copied to where the first result will be.
+    spare = {} if any(map(written[0].may_overlap, read)) else {kernel.result_dtypes[0]: results[0]}
+    arguments = list(lone_order)
+    for array, layout, dtype in zip(inputs, read, kernel.input_dtypes[len(lone_order) :], strict=True):
         if _clashes(layout, written) or not _is_ready(layout) or library.dtype_of(array) != dtype:
-            arguments.append(spare.pop() if spare else library.empty(task.shape, dtype, out))
+            arguments.append(spare.pop(dtype) if dtype in spare else library.empty(task.shape, dtype, outs[0]))
             library.copy(array, arguments[-1])
         else:
             arguments.append(array)
-    place, arguments = library.place_of(out), [*arguments, result]
-    bind(compiled, place, task.slots(len(arguments), bool(whole)))(place.stream(), *map(library.address_of, arguments))
-    if result is not out:
-        library.copy(functools.reduce(library.converted, task.narrowing, result), out)
+    bind(compiled, place, task.slots(bool(lone_order)))(place.stream(), *map(library.address_of, arguments + results))
+    for result, out, narrowing in zip(results, outs, task.narrowings, strict=True):
+        if result is not out:
+            library.copy(functools.reduce(library.converted, narrowing[:-1], result), out)
 
 
-def _clashes(read: Layout, written: Layout) -> bool:
-    return read.may_overlap(written) and not read.coincides(written)
+def _clashes(read: Layout, written: Sequence[Layout]) -> bool:
+    return any(read.may_overlap(each) and not read.coincides(each) for each in written)
 
 
-def _suits(library: "AddressedLibrary", array: Any, dtype: str) -> bool:
+def _suits(library: AddressedLibrary, array: Any, dtype: str) -> bool:
     return library.dtype_of(array) == dtype and _is_ready(library.layout_of(array))
 
 

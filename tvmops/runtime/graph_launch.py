@@ -1,9 +1,7 @@
 """Runs a graph's plan."""
 
 import math
-import time
 import weakref
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -13,13 +11,9 @@ from ..graph.plan import Launch, Layout, plan_of
 from ..graph.stages import symbol_of
 from .fused_kernels import forget, kernels_of
 from .modules import Compiled
-from .threads import Pace, share
+from .threads import ONE_THREAD_PLACES, Pace, pace_of
 
-ONE_THREAD_PLACES = 1 << 15
-_PIECE_PLACES = 1 << 22  # between pieces, Ctrl-C is noticed and a slow thread's share passes to the others
 REMEMBERED_PLANS = 256
-
-_paces: defaultdict[str, Pace] = defaultdict(Pace)
 
 
 def _in_pieces(kernel: Compiled, launch: Launch, pace: Pace) -> Compiled:
@@ -29,9 +23,8 @@ def _in_pieces(kernel: Compiled, launch: Launch, pace: Pace) -> Compiled:
     finish = tvm_ffi.Array(launch.table + FINISH)
 
     def run(whole: Any, *arguments: Any) -> None:
-        threads = pace.threads_for(launch.places * 4)
+        threads, size = pace.split(launch.places, 4)
         if threads not in tables:
-            size = min(math.ceil(launch.places / threads), _PIECE_PLACES)
             pieces = list(launch.pieces(size, threads))
             tables[threads] = [tvm_ffi.Array(launch.table + piece) for piece in pieces] if len(pieces) > 1 else [whole]
         parts = tables[threads]
@@ -39,9 +32,7 @@ def _in_pieces(kernel: Compiled, launch: Launch, pace: Pace) -> Compiled:
         def run_piece(number: int) -> None:
             kernel(parts[number], *arguments)
 
-        start = time.perf_counter()
-        share(run_piece, len(parts), threads)
-        pace.record(launch.places * 4, (time.perf_counter() - start) * min(threads, len(parts)))
+        pace.share(run_piece, len(parts), threads, launch.places * 4)
         if len(parts) > 1 and launch.writes[-1] is not None:
             kernel(finish, *arguments)
 
@@ -63,7 +54,7 @@ class Runner:
         for launch in plan.launches:
             kernel = self.kernels[launch.stage]
             if device == "cpu" and launch.places > ONE_THREAD_PLACES:
-                kernel = _in_pieces(kernel, launch, _paces[symbol_of(graph.program.stages[launch.stage].fusion)])
+                kernel = _in_pieces(kernel, launch, pace_of(symbol_of(graph.program.stages[launch.stage].fusion)))
             slots = [self._count if slot is None else slot for slot in (*launch.reads, *launch.writes)]
             new = [(slot, *plan.buffers[slot - len(layouts)]) for slot in launch.writes if slot is not None]
             done = [slot for slot in slots if last_use.get(slot) is launch and slot not in results]

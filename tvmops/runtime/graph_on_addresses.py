@@ -7,8 +7,9 @@ from typing import Any
 from ..graph.graph import Graph
 from ..graph.plan import Layout
 from .binding import Slot, bind
-from .graph_launch import ONE_THREAD_PLACES, REMEMBERED_PLANS, runner_for
+from .graph_launch import REMEMBERED_PLANS, runner_for
 from .library import AddressedLibrary
+from .threads import ONE_THREAD_PLACES
 
 
 def _layout(library: AddressedLibrary, operand: Any) -> Layout:

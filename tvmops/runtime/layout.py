@@ -1,7 +1,12 @@
 """Where an array's elements lie in memory, whichever library and device it belongs to."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import NamedTuple
+
+import numpy as np
+
+OVERLAP_EFFORT = 1000  # past this, NumPy stops solving for a common element and assumes one
 
 
 class Layout(NamedTuple):
@@ -49,6 +54,17 @@ class Layout(NamedTuple):
     def may_overlap(self, other: "Layout") -> bool:
         (start, stop), (other_start, other_stop) = self._bounds, other._bounds
         return start < other_stop and other_start < stop
+
+    def shares_elements(self, other: "Layout") -> bool:
+        """Unlike `may_overlap`, it tells interleaved arrays apart, such as two columns of a matrix."""
+        if 0 in self.shape or not self.may_overlap(other):
+            return False
+        return np.may_share_memory(self._as_numpy(), other._as_numpy(), OVERLAP_EFFORT)  # type: ignore[arg-type]
+
+    def _as_numpy(self) -> np.ndarray:
+        """Only for NumPy's arithmetic on addresses. It must never be read, since it may lie on a GPU."""
+        interface = {"data": (self.address, True), "shape": self.shape, "strides": self.strides, "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface | {"typestr": f"V{self.itemsize}"}))
 
     def coincides(self, other: "Layout") -> bool:
         """Whether each element lies exactly on its counterpart, which is the one overlap that kernels allow."""

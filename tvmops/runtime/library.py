@@ -21,10 +21,13 @@ class Binding:
 
     name: str
     precedence = 1
-    """Of a call's operands, the highest leads. NumPy has 0, and kinds that hold other libraries' arrays more than 1."""
+    """The operand with the highest decides who serves a call. It is 0 for NumPy, and above 1 for a wrapper."""
 
-    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
-        """The result of an operator's call, or NotImplemented if a kernel can run on the operands as they are."""
+    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
+        """What an operator's call returns, or NotImplemented if a kernel can run on the operands as they are.
+
+        For an operator with several results, `out` is None or a tuple, in which None asks for a new array.
+        """
         return NotImplemented
 
     def take_over_graph(self, graph: "Graph", operands: Sequence[Any]) -> list[Any]:
@@ -56,7 +59,7 @@ class Binding:
         return array.astype(dtype_named(dtype))
 
     def snapshot(self, array: Any, earlier: Any) -> Any:
-        """What no later write to it changes. That may be `earlier`, an earlier snapshot, unless that is None."""
+        """A copy that later writes leave alone. It may be `earlier`, a previous snapshot, if nothing has changed."""
         return array
 
     def disagreement(self, traits: "Traits", operands: Sequence[Any]) -> str | None:
@@ -82,7 +85,7 @@ class Library(Binding, ABC):
         """An operand as an array on the leader's device. Raises for one whose meaning a kernel would lose."""
 
     @abstractmethod
-    def constant(self, number: float, dtype: str, beside: Any) -> Any:
+    def constant(self, number: complex, dtype: str, beside: Any) -> Any:
         """A 0-d array on another's device."""
 
     @abstractmethod
@@ -93,7 +96,7 @@ class Library(Binding, ABC):
 
     @abstractmethod
     def product_type(self, dtype: str, x: Any, dy: Any) -> str:
-        """The type of dy times an array of x's shape and the given float type."""
+        """The type of dy times an array of x's shape and the given float or complex type."""
 
     @abstractmethod
     def layout_of(self, array: Any) -> Layout: ...
@@ -103,14 +106,17 @@ class Library(Binding, ABC):
         """Raise if this array of the library's cannot be written to, for a reason of the library's own."""
 
     @abstractmethod
-    def run(self, task: Task, inputs: Sequence[Any], out: Any) -> Any:
-        """The result, in `out` unless that is None."""
+    def run(self, task: Task, inputs: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
+        """The results. Each is written to its entry of `outs`, unless that is None."""
 
     def broadcast_shapes(self, shape: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape if shape == other or not other else np.broadcast_shapes(shape, other)
 
     def overlaps_itself(self, out: Any) -> bool:
         return self.layout_of(out).may_overlap_itself()
+
+    def share_memory(self, out: Any, other: Any) -> bool:
+        return self.layout_of(out).shares_elements(self.layout_of(other))
 
     def refuse_numpy_array(self, value: Any) -> None:
         if isinstance(value, np.ndarray):
@@ -126,7 +132,7 @@ class AddressedLibrary(Library):
     """One whose arrays reach a kernel as bare addresses. All of its work is queued on its current stream."""
 
     by_class: ClassVar[dict[type, "AddressedLibrary"]] = {}
-    """Those that have been imported."""
+    """The libraries that have been imported, by the class of their arrays."""
 
     address_of: Callable[[Any], int]
 
@@ -150,14 +156,14 @@ class AddressedLibrary(Library):
 
     @abstractmethod
     def allocator_like(self, model: Any, dtype: str) -> Callable[[Any], Any]:
-        """What takes an array with the model's layout, and makes a dense one with the same order of axes."""
+        """A function that takes an array laid out as the model, and makes a dense one with that order of axes."""
 
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: str, beside: Any) -> Any: ...
 
     @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: str, model: Any) -> Callable[[], Any]:
-        """As `empty`, for many calls. It does not hold the model."""
+        """A function that does what `empty` does, faster. It keeps no reference to the model."""
 
     @abstractmethod
     def copy(self, source: Any, destination: Any) -> None:

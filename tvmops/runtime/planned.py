@@ -1,88 +1,183 @@
-"""Plans an operator's call on the arrays of PyTorch or CuPy. A later call with the same layouts only runs the plan."""
+"""The fast path of an operator's call.
+
+Types, layouts and the kernel are worked out at the first call of a kind. What remains for later calls is written out as
+a Python function with no loop, since they have about a microsecond to spend. For `kv(2.5, x)` on NumPy it is roughly:
+
+    def run(x0, x1, out):
+        shape, size = x1.shape, x1.size
+        ...  # what this function cannot do goes to `otherwise`
+        y0 = empty(shape, type2)
+        kernel(array([x0], type0), x1, y0)
+        return y0
+"""
 
 import functools
 import math
+import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
+import numpy as np
+
+from ..abi.kernels import Kernel
+from ..graph.tracing import weakened
 from .binding import bind
-from .cpu import ONE_THREAD_BYTES
+from .cpu import PLAIN, STAGED_BYTES, array_types, narrowed
 from .cuda import STAGED_ELEMENTS
-from .layout import Layout
-from .modules import load_kernel
+from .library import AddressedLibrary
+from .modules import Compiled, load_kernel
 from .task import Task
+from .threads import ONE_THREAD_BYTES, pace_of
 
-if TYPE_CHECKING:
-    from .library import AddressedLibrary
-
-PlannedCall: TypeAlias = Callable[[Sequence[Any], Any], Any]
-"""Takes the operands and `out`, and gives the result. It gives None if `out` partly overlaps an operand."""
+_compiled_source = functools.cache(compile)
 
 
-def _is_like(layout: Layout, model: Layout) -> bool:
-    """Whether it is aligned, and has its elements in the model's places."""
-    return layout.address % layout.itemsize == 0 and layout._replace(address=model.address).coincides(model)
+def written_out(name: str, parameters: Sequence[str], body: Sequence[str], names: dict[str, Any]) -> Callable[..., Any]:
+    """A function with these lines, and `names` as its globals."""
+    source = "\n    ".join([f"def {name}({', '.join(parameters)}):", *body])
+    exec(_compiled_source(source, "<tvmops>", "exec"), names, defined := dict[str, Any]())
+    return defined[name]
 
 
-def plan_call(library: "AddressedLibrary", task: Task, operands: Sequence[Any], out: Any) -> PlannedCall | None:
-    """None where it takes more than one launch into a dense result: `cpu.run` and `cuda.run` do all that."""
-    has_number = task.kernel.takes_order and type(operands[0]) in (int, float)
+def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of the operands and `out`, for numbers and plain NumPy arrays of the types that these have.
+
+    It serves dense arrays of one shape that need one thread, and passes any other call to `otherwise`.
+    """
+    kernel, (dtypes, storages, itemsize) = task.computing, array_types(task.computing)
+    xs, ys = _names("x", operands), _names("y", kernel.result_dtypes)
+    arrays = [x for x, operand in zip(xs, operands, strict=True) if type(operand) is np.ndarray]
+    give_up = f"    return otherwise({', '.join(xs)}, out)"
+
+    arguments, copies = [], bool(task.wider)
+    for at, (x, operand) in enumerate(zip(xs, operands, strict=True)):
+        is_order = at == 0 and kernel.takes_order
+        if x in arrays:
+            arguments.append(x if operand.dtype == dtypes[at] else f"{x}.astype(type{at})")
+        else:
+            arguments.append(f"array([{x}], type{at})" if is_order or not arrays else f"full(shape, {x}, type{at})")
+        copies |= arguments[-1] != x and not is_order
+    arguments += ys
+
+    def launch(flatten: str) -> str:
+        views = ["" if dtypes[at] == storages[at] else f".view(storage{at})" for at in range(len(dtypes))]
+        return f"kernel({', '.join(x + flatten + view for x, view in zip(arguments, views, strict=True))})"
+
+    results = [f"narrowed({y}, {own})" if own else y for y, own in zip(ys, task.narrowings, strict=True)]
+    allocations = [f"{y} = empty(shape, type{at})" for at, y in enumerate(ys, len(xs))]
+    if not arrays:
+        results = [f"weakened({result}[0], {', '.join(xs)})" for result in results]
+        body = ["if out is not None:", give_up, "shape, kernel = 1, compiled", *allocations, launch("")]
+    else:
+        *others, model = arrays
+        fits = ["shape", "size", *(f"{x}.shape == shape" for x in others)]
+        fits += [f"{x}.flags.num & {PLAIN} == {PLAIN}" for x in arrays]
+        if len(ys) == 1 and not task.wider:
+            fits.append(f"(out is None or suits(out, type{len(xs)}, {', '.join(arrays)}))")
+            allocations[0] += " if out is None else out"
+        else:
+            fits.append("out is None")
+        limit = (STAGED_BYTES if copies else ONE_THREAD_BYTES) // itemsize
+        if_large = "timed(size)" if arguments[: len(xs)] == xs and not task.wider else "None"
+        body = [f"shape, size = {model}.shape, {model}.size"]
+        if others and kernel.takes_order:  # an order is often a view, and a copy costs little beside its formula
+            body += [f"if x0.flags.num & {PLAIN} != {PLAIN} and x0.size <= {limit}:", "    x0 = x0.copy()"]
+        body += [f"kernel = compiled if size <= {limit} else {if_large}"]
+        body += [f"if kernel is None or not ({' and '.join(fits)}):", give_up, *allocations]
+        body += ["if len(shape) == 1:", "    " + launch(""), "else:", "    " + launch(".ravel()")]
+
+    compiled = load_kernel(kernel)
+    names: dict[str, Any] = {"array": np.array, "empty": np.empty, "full": np.full}
+    names |= {"narrowed": narrowed, "weakened": weakened}
+    names |= {"compiled": compiled, "otherwise": otherwise, "suits": _suits, "timed": _timer(kernel, compiled)}
+    names |= dict(zip(_names("type", dtypes) + _names("storage", storages), dtypes + storages, strict=True))
+    return written_out("run", [*xs, "out"], [*body, f"return {', '.join(results)}"], names)
+
+
+def _names(prefix: str, items: Sequence[Any]) -> list[str]:
+    return [f"{prefix}{at}" for at in range(len(items))]
+
+
+def _suits(out: Any, dtype: np.dtype, *inputs: np.ndarray) -> bool:
+    """Whether a kernel can write to `out` as it is."""
+    if not (type(out) is np.ndarray and out.flags.carray and out.shape == inputs[0].shape and out.dtype == dtype):
+        return False
+    for x in inputs:  # noqa: SIM110 - a generator takes longer
+        if x is not out and np.may_share_memory(x, out):
+            return False
+    return True
+
+
+def _timer(kernel: Kernel, compiled: Compiled) -> Callable[[int], Compiled | None]:
+    """A function of a large size. If one thread should do it in one piece, it gives the kernel, timed."""
+    pace, itemsize = pace_of((kernel, True)), array_types(kernel).itemsize
+
+    def timed(size: int, *arrays: np.ndarray) -> None:
+        start = time.perf_counter()
+        compiled(*arrays)
+        pace.record(size * itemsize, time.perf_counter() - start)
+
+    return lambda size: functools.partial(timed, size) if pace.split(size, itemsize) == (1, size) else None
+
+
+def plan_on_addresses(
+    library: AddressedLibrary, task: Task, operands: Sequence[Any], out: Any
+) -> Callable[[Sequence[Any], Any], Any] | None:
+    """A function of the operands and `out`, for arrays of PyTorch or CuPy with the layouts that these have.
+
+    It gives None if `out` partly overlaps an operand. There is no plan for a call that takes more than one launch into
+    dense results: `cpu.run` and `cuda.run` do all that.
+    """
+    kernel, xs, ys = task.computing, _names("x", operands), _names("y", task.computing.result_dtypes)
+    has_number = kernel.takes_order and type(operands[0]) in (int, float)
     if not all(isinstance(x, library.array_type) for x in operands[has_number:]):
         return None
-    has_lone_order = has_number or (task.kernel.takes_order and library.layout_of(operands[0]).is_one_element())
+    has_lone_order = has_number or (kernel.takes_order and library.layout_of(operands[0]).is_one_element())
     model = next((at for at, x in enumerate(operands) if at >= has_number and x.shape == task.shape), None)
     if model is None or not (size := math.prod(task.shape)):
         return None
-    place, dtype, address = library.place_of(operands[model]), task.computing.dtype, library.address_of
-    if place.device == "cpu" and size * library.layout_of(operands[model]).itemsize > ONE_THREAD_BYTES:
+    like, place = operands[model], library.place_of(operands[model])
+    if place.device == "cpu" and size * library.layout_of(like).itemsize > ONE_THREAD_BYTES:
         return None
-    empty = library.allocator_like(operands[model], dtype)
-    layout = library.layout_of(empty(operands[model]) if out is None else out)
-    turned, axes = task.in_memory_order(layout.strides)
-    if layout.address % layout.itemsize or not layout.transposed(axes).is_contiguous():
+    names: dict[str, Any] = {
+        f"new_{dtype}": library.allocator_like(like, dtype) for dtype in {*kernel.input_dtypes, *kernel.result_dtypes}
+    }
+    result = names[f"new_{kernel.result_dtypes[0]}"](like) if out is None else out
+    turned, axes = task.in_memory_order(library.layout_of(result).strides)
+
+    def is_ready(array: Any, dtype: str, is_lone: bool = False) -> bool:
+        own = library.layout_of(array)
+        is_dense = is_lone or (own.shape == task.shape and own.transposed(axes).is_contiguous())
+        return is_dense and own.address % own.itemsize == 0 and library.dtype_of(array) == dtype
+
+    dtypes = kernel.input_dtypes
+    staged = [
+        at for at in range(has_number, len(xs)) if not is_ready(operands[at], dtypes[at], has_lone_order and not at)
+    ]
+    if not is_ready(result, kernel.result_dtypes[0]) or (has_lone_order and 0 in staged):
+        return None
+    if (staged or task.wider) and (out is not None or size > STAGED_ELEMENTS):
         return None
 
-    def is_ready(at: int) -> bool:
-        own, is_lone = library.layout_of(operands[at]), has_lone_order and at == 0
-        fits = own.address % own.itemsize == 0 if is_lone else _is_like(own, layout)
-        return fits and library.dtype_of(operands[at]) == dtype
-
-    staged = [at for at in range(has_number, len(operands)) if not is_ready(at)]
-    narrowing = [] if dtype == task.kernel.dtype else [*task.narrowing, task.kernel.dtype]
-    if (staged or narrowing) and (out is not None or size > STAGED_ELEMENTS or (has_lone_order and 0 in staged)):
+    body = [f"{', '.join(xs)}, = operands"]
+    if out is None:
+        body += [f"copy(x{at}, x{at} := new_{dtypes[at]}(x{model}))" for at in staged]
+        spare = {dtypes[at]: xs[at] for at in staged}  # kernels work in place, so a copy can take a result
+        body += [
+            f"{y} = {spare.pop(dtype, f'new_{dtype}(x{model})')}"
+            for y, dtype in zip(ys, kernel.result_dtypes, strict=True)
+        ]
+    elif has_lone_order == has_number and {*dtypes[has_number:]} == {*kernel.result_dtypes}:
+        nbytes = size * library.layout_of(out).itemsize
+        overlaps = " or ".join(f"0 < abs(address({x}) - target) < {nbytes}" for x in xs[has_number:])
+        body += ["target = address(y0 := out)", f"if {overlaps}:", "    return None", "mark_written(out)"]
+    else:
         return None
-    if has_lone_order and not has_number and out is not None:
-        return None
-    slots = turned.slots(len(operands) + 1, has_lone_order)
-    kernel, stream = bind(load_kernel(turned.computing, place.device), place, slots), place.stream
-    value_of, nbytes = float if has_number else address, size * layout.itemsize
+    values = ["float(x0)"] * has_number + [f"address({x})" for x in (*xs[has_number:], *ys)]
+    results = [f"reduce(converted, {own}, {y})" if own else y for y, own in zip(ys, task.narrowings, strict=True)]
+    body += [f"kernel(stream(), {', '.join(values)})", f"return {', '.join(results)}"]
 
-    def into_out(operands: Sequence[Any], out: Any) -> Any:
-        target, values = address(out), [value_of(operands[0]), *map(address, operands[1:])]
-        for value in values[has_number:]:
-            if 0 < abs(value - target) < nbytes:
-                return None
-        library.mark_written(out)
-        kernel(stream(), *values, target)
-        return out
-
-    def with_copies(operands: Sequence[Any], _: None) -> Any:
-        like, operands = operands[model], list(operands)
-        for at in staged:
-            library.copy(operands[at], copy := empty(like))
-            operands[at] = copy
-        result = operands[staged[0]] if staged else empty(like)  # kernels work in place
-        kernel(stream(), value_of(operands[0]), *map(address, operands[1:]), address(result))
-        return functools.reduce(library.converted, narrowing, result)
-
-    def of_one(operands: Sequence[Any], _: None) -> Any:
-        kernel(stream(), address(operands[0]), address(result := empty(operands[0])))
-        return result
-
-    def of_two(operands: Sequence[Any], _: None) -> Any:
-        kernel(stream(), value_of(operands[0]), address(operands[1]), address(result := empty(operands[model])))
-        return result
-
-    if out is not None:
-        return into_out
-    return with_copies if staged or narrowing else of_one if len(operands) == 1 else of_two
+    names["kernel"] = bind(load_kernel(turned.computing, place.device), place, turned.slots(has_lone_order))
+    names |= {"stream": place.stream, "address": library.address_of, "mark_written": library.mark_written}
+    names |= {"copy": library.copy, "converted": library.converted, "reduce": functools.reduce}
+    return written_out("run", ["operands", "out"], body, names)

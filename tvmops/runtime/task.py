@@ -1,12 +1,13 @@
-"""A checked call, and how its arrays are turned and cut to suit the kernel's calling convention."""
+"""A checked call, and how its arrays are transposed and cut to suit the kernel's calling convention."""
 
 import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..abi.kernels import Kernel
-from ..ops import OPERATORS, Triangle
+from ..abi.kernels import Kernel, storage_dtype
+from ..ops import OPERATORS
+from ..ops.signature import Signature
 from ..scalar.formats import HALVES, width
 from .binding import Slot
 from .layout import memory_order
@@ -14,60 +15,89 @@ from .layout import memory_order
 
 class Task(NamedTuple):
     kernel: Kernel
-    """With the type of the result."""
+    """With the type that the arrays promote to. Its `result_dtypes` are those that the caller gets."""
     shape: tuple[int, ...]
-    """Of the result. The inputs broadcast to it."""
-    k: int | None = None
-    """A triangle's diagonal, of any size; None for an elementwise operator."""
+    """Of every result. The inputs broadcast to it."""
+    whole_numbers: tuple[int, ...] = ()
+    """As the caller gave them, so a triangle's k may have any size."""
     wider: str | None = None
-    """The type to compute in, where it is not the result's. A half is then rounded from float32."""
+    """The type to compute in, where it is not the kernel's."""
 
     @property
     def computing(self) -> Kernel:
         """The kernel that runs."""
-        return self.kernel if self.wider is None else self.kernel._replace(dtype=self.wider)
+        return self.kernel if self.wider is None else Kernel(self.kernel.op, self.kernel.mode, self.wider)
 
     @property
-    def narrowing(self) -> tuple[str, ...]:
-        """The types between that kernel's and the result's. Libraries differ in how they round float64 to a half."""
-        return ("float32",) if self.wider == "float64" and self.kernel.dtype in HALVES else ()
+    def narrowings(self) -> tuple[tuple[str, ...], ...]:
+        """For each result, the types that it is converted to in turn after the kernel has written it."""
+        return tuple(map(_narrowing, self.computing.result_dtypes, self.kernel.result_dtypes))
 
     def in_memory_order(self, strides: Sequence[int]) -> tuple["Task", list[int]]:
         """The same work on arrays transposed by the returned axes, which makes a dense result C-contiguous."""
-        axes, kernel, k = memory_order(strides), self.kernel, self.k
-        if k is not None:
+        axes, kernel, numbers = memory_order(strides), self.kernel, self.whole_numbers
+        if kernel.signature.core_axes:
             matrix = [axis for axis in axes if axis >= len(axes) - 2]
             axes = [axis for axis in axes if axis not in matrix] + matrix
             if matrix[0] > matrix[1]:
-                kernel, k = kernel._replace(op=_mirror_image(kernel.op)), -k
-        return Task(kernel, tuple(self.shape[axis] for axis in axes), k, self.wider), axes
+                kernel, numbers = kernel._replace(op=_mirror_image(kernel.op)), (-numbers[0],)
+        return Task(kernel, tuple(self.shape[axis] for axis in axes), numbers, self.wider), axes
 
     def part(self, block: Sequence[slice]) -> "Task":
         """The work on a block, given as one slice within bounds for each axis."""
-        k = None if self.k is None else self.k + block[-2].start - block[-1].start
-        return Task(self.kernel, tuple(span.stop - span.start for span in block), k, self.wider)
+        numbers = numbers_at(self.kernel.signature, self.whole_numbers, [span.start for span in block])
+        return Task(self.kernel, tuple(span.stop - span.start for span in block), numbers, self.wider)
 
     @property
     def argument_shape(self) -> tuple[int, ...]:
         """The last length is left open, because the storage type may be narrower than an element."""
-        return (-1,) if self.k is None else (math.prod(self.shape[:-2]), self.shape[-2], -1)
+        return (math.prod(self.shape[:-2]), self.shape[-2], -1) if self.kernel.signature.core_axes else (-1,)
 
     @property
     def scalars(self) -> tuple[int, ...]:
-        return () if self.k is None else (min(max(self.k, -self.shape[-2]), self.shape[-1]),)
+        """The whole numbers as the kernel takes them: a diagonal beyond the matrix is moved to its edge."""
+        if not self.kernel.signature.core_axes:
+            return self.whole_numbers
+        return (min(max(self.whole_numbers[0], -self.shape[-2]), self.shape[-1]),)
 
-    def slots(self, arrays: int, has_lone_order: bool) -> list[Slot | int]:
-        """The kernel's arguments, for `bind`."""
-        storage = self.computing.storage
-        *outer, _ = self.argument_shape
-        length = math.prod(self.shape) * width(self.computing.dtype) // width(storage) // math.prod(outer)
-        lone, whole = Slot(storage, (1,)), Slot(storage, (*outer, length))
-        return [*[lone] * has_lone_order, *[whole] * (arrays - has_lone_order), *self.scalars]
+    def slots(self, has_lone_order: bool) -> list[Slot | int]:
+        """The kernel's arguments, for `bind`. A lone order is one element, which serves all of x."""
+        kernel, (*outer, _) = self.computing, self.argument_shape
+        length = math.prod(self.shape) // math.prod(outer)
+        slots = [
+            Slot(storage, (*outer, length * width(dtype) // width(storage)))
+            for dtype, storage in zip(kernel.input_dtypes + kernel.result_dtypes, storages_of(kernel), strict=True)
+        ]
+        if has_lone_order:
+            slots[0] = Slot(slots[0].dtype, (1,))
+        return [*slots, *self.scalars]
+
+
+@functools.cache
+def storages_of(kernel: Kernel) -> tuple[str, ...]:
+    """The types that its inputs and then its results are viewed as."""
+    dtypes = kernel.input_dtypes + kernel.result_dtypes
+    return tuple(kernel.storage if dtype == kernel.dtype else storage_dtype(dtype) for dtype in dtypes)
+
+
+def numbers_at(signature: Signature, whole_numbers: tuple[int, ...], start: Sequence[int]) -> tuple[int, ...]:
+    """The whole numbers for a part of the arrays that starts at this index. A triangle's diagonal moves with it."""
+    return (whole_numbers[0] + start[-2] - start[-1],) if signature.core_axes else whole_numbers
+
+
+def _narrowing(computed: str, wanted: str) -> tuple[str, ...]:
+    if computed == wanted:
+        return ()
+    # Libraries differ in how they round float64 to a half, so all go by way of float32.
+    return ("float32", wanted) if computed == "float64" and wanted in HALVES else (wanted,)
 
 
 @functools.cache
 def _mirror_image(op: str) -> str:
     """The triangle that does to a transposed matrix what this one does to the matrix."""
-    triangles = {name: operator for name, operator in OPERATORS.items() if isinstance(operator, Triangle)}
-    wanted = [triangles[op].keeps(-diagonal, 0) for diagonal in (-1, 0, 1)]
-    return next(name for name, other in triangles.items() if [other.keeps(at, 0) for at in (-1, 0, 1)] == wanted)
+    kept = {
+        name: [keeps(diagonal, 0) for diagonal in (-1, 0, 1)]
+        for name, operator in OPERATORS.items()
+        if (keeps := operator.signature.keeps)
+    }
+    return next(name for name, own in kept.items() if own == kept[op][::-1])

@@ -1,17 +1,19 @@
-"""Shares the pieces of one call among threads. Kernels are serial and release the GIL.
+"""Decides how many threads a call takes, and shares its pieces among them. Kernels are serial and release the GIL.
 
 The caller works too, and waits only for helpers that have begun. So a call finishes even if no helper ever
 comes: when all are busy with other callers, when none can be started, and while the interpreter shuts down.
 """
 
 import contextlib
+import functools
 import math
 import operator
 import os
 import sys
 import threading
+import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import SupportsIndex
@@ -19,8 +21,13 @@ from typing import SupportsIndex
 from ..abi.errors import TvmopsError
 from .cores import usable_cores
 
+# Up to these sizes, work goes straight to its kernel, untimed. A fused kernel does more for each element.
+ONE_THREAD_BYTES = 1 << 20
+ONE_THREAD_PLACES = 1 << 15
+_PIECE_BYTES = 16 << 20  # between pieces, Ctrl-C is noticed and a slow thread's share passes to the others
 _SECONDS_PER_THREAD = 60e-6  # waking a thread, passing it the GIL and waiting for it take up to half of this
 _CACHE_SECONDS_PER_BYTE = 0.02e-9
+_TYPICAL_BYTES_PER_THREAD = 512 << 10  # what a Bessel function of order 0 gets through in a thread's least time
 
 _limit: int | None = None
 _in_task = ContextVar("in_task", default=False)
@@ -73,7 +80,7 @@ class Pace:
         self._seconds_per_byte: float | None = None
 
     def record(self, nbytes: int, seconds: float) -> None:
-        # The best time stands, because a busy machine is no reason for more threads.
+        # The best time is kept, because a busy machine is no reason for more threads.
         self._seconds_per_byte = min(seconds / nbytes, self._seconds_per_byte or math.inf)
 
     def threads_for(self, nbytes: int) -> int:
@@ -81,14 +88,41 @@ class Pace:
         worthwhile = int(nbytes * (self._seconds_per_byte or _CACHE_SECONDS_PER_BYTE) / _SECONDS_PER_THREAD)
         return min(worthwhile, get_num_threads()) if worthwhile > 1 else 1
 
+    def split(self, size: int, itemsize: int) -> tuple[int, int]:
+        """How many threads should share so many elements, and the most elements for one piece."""
+        threads = self.threads_for(size * itemsize)
+        return threads, min(math.ceil(size / threads), _PIECE_BYTES // itemsize)
+
+    def share(self, work: Callable[[int], None], pieces: int, threads: int, nbytes: int) -> None:
+        """As the function `share`, and learns from the time that the pieces take."""
+        seconds: list[float] = []
+
+        def timed(piece: int) -> None:
+            start = time.perf_counter()
+            work(piece)
+            seconds.append(time.perf_counter() - start)
+
+        share(timed, pieces, threads)
+        self.record(nbytes, sum(seconds))
+
+
+@functools.cache
+def pace_of(kind_of_work: Hashable) -> Pace:
+    return Pace()
+
+
+def threads_in_advance(nbytes: int, limit: int) -> int:
+    """For work that cannot be timed, because its number of threads is compiled into a framework's program."""
+    return min(limit, math.ceil(nbytes / _TYPICAL_BYTES_PER_THREAD)) if nbytes > ONE_THREAD_BYTES else 1
+
 
 class _Job:
     def __init__(self, work: Callable[[int], None], pieces: int, helpers: int) -> None:
         self.work: Callable[[int], None] | None = work
         self.unclaimed = deque(range(pieces))  # unlike an iterator, it is safe to share without the GIL
         self.error: BaseException | None = None
-        # A helper holds a ticket while it works. They are re-entrant so that an interrupted wait can be repeated.
-        self.tickets = [threading.RLock() for _ in range(helpers)]
+        # Each helper holds its lock while it works. They are re-entrant so that an interrupted wait can be repeated.
+        self.locks = [threading.RLock() for _ in range(helpers)]
 
     def drain(self) -> None:
         while work := self.work:
@@ -99,19 +133,19 @@ class _Job:
             work(piece)
 
     def assist(self, place: int) -> None:
-        if self.tickets[place].acquire(blocking=False):
+        if self.locks[place].acquire(blocking=False):
             try:
                 self.drain()
             except BaseException as error:
                 self.work, self.error = None, error
             finally:
-                self.tickets[place].release()
+                self.locks[place].release()
 
     def close(self) -> None:
         """Let no further piece begin, let go of the arrays, and wait for the pieces under way."""
         self.work = None
-        for ticket in self.tickets:
-            ticket.acquire()
+        for lock in self.locks:
+            lock.acquire()
 
 
 class _Pool:
@@ -122,12 +156,12 @@ class _Pool:
 
     def invite(self, job: _Job) -> None:
         # Starting a thread raises at the system's limit and at exit, and hangs in the last stage of the exit.
-        if self.size < len(job.tickets) and not sys.is_finalizing():
+        if self.size < len(job.locks) and not sys.is_finalizing():
             with contextlib.suppress(RuntimeError), self._growing:
-                while self.size < len(job.tickets):
+                while self.size < len(job.locks):
                     threading.Thread(target=self._serve, name="tvmops", daemon=True).start()
                     self.size += 1
-        for place in range(min(len(job.tickets), self.size)):
+        for place in range(min(len(job.locks), self.size)):
             self.requests.put((job, place))
 
     def _serve(self) -> None:

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi import dlpack
 from ..abi.ffi import tvm_ffi
 from ..abi.targets import TARGETS
-from ..api.numpy import DLPACK_CUDA
 from ..compiler import fused, toolchain
 from ..graph.stages import symbol_of
 from ..runtime.fused_kernels import tuned_decisions
@@ -31,7 +31,7 @@ class Launch(NamedTuple):
     """Its arguments, and the place of the first thread of its middle block."""
 
 
-def as_if_on_gpu(array: np.ndarray, device: int = 0, kind: int = DLPACK_CUDA) -> Any:
+def as_if_on_gpu(array: np.ndarray, device: int = 0, kind: int = dlpack.CUDA) -> Any:
     """A tensor over a NumPy array's memory that claims to be on a GPU."""
     capsule = array.__dlpack__()
     pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)

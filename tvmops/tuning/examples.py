@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi import dlpack
 from ..abi.errors import TvmopsError
 from ..accuracy.floats import numpy_dtype, to_bits
 from ..api.functions.base import GraphFunction
-from ..api.numpy import DLPACK_CUDA
 from ..api.trees import is_number
 from ..graph.graph import Graph
 from ..graph.plan import Layout, plan_of
@@ -35,7 +35,7 @@ class Arguments(NamedTuple):
 
 
 def _is_on_gpu(operand: Any) -> bool:
-    return hasattr(operand, "__dlpack_device__") and operand.__dlpack_device__()[0] == DLPACK_CUDA
+    return hasattr(operand, "__dlpack_device__") and operand.__dlpack_device__()[0] == dlpack.CUDA
 
 
 def given_arguments(f: GraphFunction, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:

@@ -100,8 +100,8 @@ class StandIn(Refusing, Traced):
         self._recording, self._slot = recording, slot
         self._usable_in: Recording | None = recording
 
-    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
-        return _record(self._recording, op, mode, operands, out, k)
+    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
+        return _record(self._recording, op, mode, operands, out, whole_numbers)
 
     def _view(self, f: Callable[..., Any], *options: Any) -> "StandIn":
         view = self._recording.add(f, options, self)
@@ -177,10 +177,10 @@ class StandIn(Refusing, Traced):
     __pandas_priority__ = 10_000  # so that `series * traced` comes here
 
 
-def _record(recording: "Recording", op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
+def _record(recording: "Recording", op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
     if out is not None:
         raise TypeError("out= cannot be used in a traced function; return the result")
-    return recording.call(function(op, mode), operands if k is None else (*operands, k))
+    return recording.call(function(op, mode), (*operands, *whole_numbers))
 
 
 def _define(name: str, reflects: bool) -> None:
@@ -206,8 +206,8 @@ class Number(Traced):
         self.recording, self.place = recording, place
         """Among the recording's values."""
 
-    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
-        return _record(self.recording, op, mode, operands, out, k)
+    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
+        return _record(self.recording, op, mode, operands, out, whole_numbers)
 
     def _compute(self, f: Callable[..., Any], *operands: Any) -> Any:
         return NotImplemented if StandIn in map(type, operands) else self.recording.compute(f, operands)

@@ -25,11 +25,11 @@ _IMMUTABLE = "JAX arrays are immutable, so out cannot be one"
 
 
 @functools.lru_cache(1024)
-def _compiled(op: str, mode: str, k: int | None, threads: int) -> Any:
+def _compiled(op: str, mode: str, whole_numbers: tuple[int, ...], threads: int) -> Any:
     """A whole call behind jit's cache, which checks the operands' types and shapes faster than Python can."""
 
     def call(*operands: jax.Array) -> jax.Array:
-        return LIBRARY.run(*dispatch.prepare(LIBRARY, operands[0], op, mode, operands, k), None)
+        return LIBRARY.run(*dispatch.prepare(LIBRARY, operands[0], op, mode, operands, whole_numbers), [None])[0]
 
     call.__name__ = op
     return jax.jit(call)
@@ -63,9 +63,9 @@ class Jax(Library):
     array_type = jax.Array
     has_views = True
 
-    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
+    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
         if out is None and _is_concrete(operands[0].__class__) and _is_concrete(operands[-1].__class__):
-            return _compiled(op, mode, k, get_num_threads())(*operands)
+            return _compiled(op, mode, whole_numbers, get_num_threads())(*operands)
         return NotImplemented
 
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
@@ -98,8 +98,8 @@ class Jax(Library):
             return value
         return jnp.asarray(_unmasked(value))
 
-    def constant(self, number: float, dtype: str, beside: jax.Array) -> np.ndarray:
-        return np.array(float(number), dtype_named(dtype))
+    def constant(self, number: complex, dtype: str, beside: jax.Array) -> np.ndarray:
+        return NUMPY.constant(number, dtype, None)
 
     def dtype_of(self, array: jax.Array) -> str:
         return dtype_name(array.dtype) if isinstance(array.dtype, np.dtype) else str(array.dtype)
@@ -116,9 +116,9 @@ class Jax(Library):
     def check_out(self, out: jax.Array, x: jax.Array) -> None:
         raise TypeError(_IMMUTABLE)
 
-    def run(self, task: Task, inputs: Sequence[Any], out: None) -> jax.Array:
+    def run(self, task: Task, inputs: Sequence[Any], outs: Sequence[None]) -> list[jax.Array]:
         weak = all(jax.typeof(x).weak_type for x in inputs if isinstance(x, jax.Array))
-        return operators.apply(task, [unrounded(x) for x in inputs], weak)
+        return [operators.apply(task, [unrounded(x) for x in inputs], weak)]
 
 
 LIBRARY = Jax()

@@ -12,17 +12,16 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import numpy as np
 
+from ...abi import dlpack
 from ...abi.errors import TvmopsError
 from ...abi.ffi import tvm_ffi
 from ...abi.forks import fork_waits
 from ...abi.xla_frame import HANDLER, KERNELS, Base, Header
-from ...api.numpy import DLPACK_CUDA
 from ...runtime.modules import Compiled, chosen_modules
+from ...runtime.threads import threads_in_advance
 
 TARGET = "tvmops"
 _NONE, _INTEGER, _FLOAT, _TENSOR, _ARRAY = 0, 1, 3, 7, 71  # TVMFFITypeIndex
-_DLPACK_CPU = 1
-_PIECE_BYTES = 512 << 10
 
 _entries: dict[tuple[str, str], tuple[Any, Compiled]] = {}
 _lock = threading.Lock()
@@ -73,8 +72,7 @@ def published(name: str, device: str, compiled: Compiled) -> Callee:
 
 
 def threads_for(nbytes: int, device: str, limit: int) -> int:
-    """As for NumPy arrays, up to 1 MiB takes one thread. Nothing is timed, since the count is compiled in."""
-    return min(limit, math.ceil(nbytes / _PIECE_BYTES)) if device == "cpu" and nbytes > 2 * _PIECE_BYTES else 1
+    return threads_in_advance(nbytes, limit) if device == "cpu" else 1
 
 
 class _Image:
@@ -96,7 +94,7 @@ class _Image:
             dtype, rank = tvm_ffi.dtype(view.dtype), len(view.shape)
             kind = rank | (dtype.type_code | dtype.bits << 8 | dtype.lanes << 16) << 32
             strides = [math.prod(view.shape[axis + 1 :]) for axis in range(rank)]
-            device = DLPACK_CUDA if self._on_gpu else _DLPACK_CPU
+            device = dlpack.CUDA if self._on_gpu else dlpack.CPU
             start = self._tensors[view] = self._append(view.offset, device, kind, 0, 0, 0, *view.shape, *strides)
             self.patches += [start, view.buffer, start + 1, Base.GPU]
             self._point(start + 3, start + 6)

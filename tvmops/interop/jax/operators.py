@@ -73,7 +73,7 @@ def _body(lowering: Lowering, *operands: Any, task: Task, weak: bool) -> Sequenc
     if not math.prod(shape):
         return [jnp.zeros(shape, dtype_named(task.kernel.dtype))]
     callee = published(kernel.name, lowering.device, load_kernel(kernel, lowering.device))
-    placed = () if task.k is None else (len(shape) - 2, len(shape) - 1)
+    placed = () if not task.whole_numbers else (len(shape) - 2, len(shape) - 1)
     work = shards.Work(shape, functools.partial(_on_block, task, callee, lowering.threads), [()], [False], placed)
     return shards.run(work, operands, lowering.in_shards)
 
@@ -99,7 +99,7 @@ def _slope(task: Task, arguments: Sequence[Any], position: int, weak: bool) -> A
 
 def _is_linear(task: Task) -> bool:
     """Whether it is linear in its last operand. It is then its own transpose."""
-    return task.kernel.mode == "vjp" or (task.k is not None and task.kernel.mode == "value")
+    return task.kernel.mode == "vjp" or (bool(task.whole_numbers) and task.kernel.mode == "value")
 
 
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, task: Task, weak: bool) -> tuple[list[Any], list[Any]]:
@@ -134,7 +134,7 @@ def _batch(
 ) -> tuple[list[Any], list[int]]:
     layouts = {(np.ndim(x), axis) for x, axis in zip(operands, axes, strict=True) if np.ndim(x)}
     rank, axis = layouts.pop()
-    if not layouts and axis is not None and (task.k is None or axis < rank - 2):
+    if not layouts and axis is not None and (not task.whole_numbers or axis < rank - 2):
         return [apply(task, operands, weak)], [axis]
     rank = max(np.ndim(x) - (axis is not None) for x, axis in zip(operands, axes, strict=True))
     moved = [

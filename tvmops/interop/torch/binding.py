@@ -152,16 +152,16 @@ class PyTorch(TensorMemory):
         return guard
 
     @never_compiled
-    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
+    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, numbers: tuple[Any, ...]) -> Any:
         if len(operands) > 1 and (moved := _on_one_device(operands)) is not operands:
-            return call(op, mode, tuple(moved), out, k)
+            return call(op, mode, tuple(moved), out, numbers)
         tensors = operands if out is None else (*operands, out)
         if not _is_unwatched(tensors):
-            return _recorded_call(op, mode, operands, out, k)
+            return _recorded_call(op, mode, operands, out, numbers)
         if _needs_gradient(tensors):
             if len(tensors) > 1:
-                return _recorded_call(op, mode, operands, out, k, dispatch=False)
-            rules = OperatorRules(op, mode, k)
+                return _recorded_call(op, mode, operands, out, numbers, dispatch=False)
+            rules = OperatorRules(op, mode, *numbers)
             return Tvmops.apply(rules, rules.results, *operands)
         return NotImplemented
 
@@ -208,6 +208,9 @@ class PyTorch(TensorMemory):
         # Any other has no address, and is written to by `copy_`, which checks.
         return _is_unwatched([out]) and super().overlaps_itself(out)
 
+    def share_memory(self, out: torch.Tensor, other: torch.Tensor) -> bool:
+        return out is other or (_is_unwatched([out, other]) and super().share_memory(out, other))
+
 
 LIBRARY = PyTorch()
 AddressedLibrary.by_class.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), LIBRARY))
@@ -218,12 +221,12 @@ for _entry in UNREAD:
 
 
 def _recorded_call(
-    op: str, mode: str, operands: Sequence[Any], out: Any, k: Any, dispatch: bool = True
+    op: str, mode: str, operands: Sequence[Any], out: Any, numbers: tuple[Any, ...], dispatch: bool = True
 ) -> torch.Tensor:
     """A call as steps that PyTorch can follow. Without `dispatch`, only the backward pass can."""
     leader = _leader(operands)
     operands = [_settled(op, operand, position, leader) for position, operand in enumerate(with_numbers(operands))]
-    task, inputs = prepare(MEMORY, leader, op, mode, operands, k)
+    task, inputs = prepare(MEMORY, leader, op, mode, operands, numbers)
     if out is not None:
         check_out(LIBRARY, task, leader, out)
         if _needs_gradient([*inputs, out]):
@@ -231,13 +234,14 @@ def _recorded_call(
     # The operator gets one type, because PyTorch's promotion depends on ranks, which vmap changes.
     inputs = [_converted(tensor, task.computing.dtype) for tensor in inputs]
     if not dispatch:
-        rules = OperatorRules(op, mode, k)
+        rules = OperatorRules(op, mode, *numbers)
         result = Tvmops.apply(rules, rules.results, *inputs)
-    elif k is None:
+    elif not numbers:
         result = operator_for(op, mode)(*inputs)
     else:
+        (k,) = numbers
         result = operator_for(op, mode)(*inputs, min(max(k, -_LARGEST_K), _LARGEST_K) if type(k) is int else k)
-    result = functools.reduce(_converted, (*task.narrowing, task.kernel.dtype), result)
+    result = functools.reduce(_converted, task.narrowings[0], result)
     return result if out is None else out.copy_(result)
 
 

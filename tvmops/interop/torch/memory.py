@@ -76,7 +76,7 @@ class TensorMemory(AddressedLibrary):
             self.check_same_device(value, leader)
         return value
 
-    def constant(self, number: float, dtype: str, beside: torch.Tensor) -> torch.Tensor:
+    def constant(self, number: Any, dtype: str, beside: torch.Tensor) -> torch.Tensor:
         # A fill needs no copy from the host. Filling the narrow type itself would raise where it overflows.
         return torch.full((), float(number), dtype=torch.float64, device=beside.device).to(getattr(torch, dtype))
 
@@ -130,17 +130,18 @@ class TensorMemory(AddressedLibrary):
         return self.empty(shape, dtype, inputs[0])
 
     @never_compiled
-    def run(self, task: Task, inputs: Sequence[torch.Tensor], out: torch.Tensor | None) -> torch.Tensor:
+    def run(self, task: Task, inputs: Sequence[torch.Tensor], outs: Sequence[Any]) -> list[torch.Tensor]:
+        (out,) = outs
         if out is None:
             out = self.new_result(task.shape, task.kernel.dtype, inputs)
         else:
             self.mark_written(out)
         if out.is_cuda:
-            cuda.run(self, task, inputs, out)
+            cuda.run(self, task, inputs, [out])
         elif out.numel():
             with sharing_cores():
-                cpu.run(task, [_as_numpy(tensor) for tensor in inputs], _as_numpy(out))
-        return out
+                cpu.run(task, [_as_numpy(tensor) for tensor in inputs], [_as_numpy(out)])
+        return [out]
 
     address_of = staticmethod(torch.Tensor.data_ptr)
 
@@ -192,6 +193,8 @@ def sharing_cores() -> contextlib.AbstractContextManager[None]:
     return as_task() if torch.get_num_threads() == 1 else contextlib.nullcontext()
 
 
-def compute(op: str, mode: str, operands: Sequence[torch.Tensor], k: int | None) -> torch.Tensor:
-    result = call_as_planned(MEMORY, op, mode, operands, None, k)
-    return MEMORY.run(*prepare(MEMORY, operands[0], op, mode, operands, k), None) if result is None else result
+def compute(op: str, mode: str, operands: Sequence[torch.Tensor], numbers: tuple[int, ...]) -> torch.Tensor:
+    result = call_as_planned(MEMORY, op, mode, operands, None, numbers)
+    return (
+        MEMORY.run(*prepare(MEMORY, operands[0], op, mode, operands, numbers), [None])[0] if result is None else result
+    )

@@ -54,6 +54,7 @@ class OperatorRules(Rules):
 
     def __init__(self, op: str, mode: str, k: Any = None) -> None:
         self.op, self.mode, self.k = op, mode, k
+        self.whole_numbers = () if k is None else (k,)
         self.keeps_operands = k is None or mode != "value"
 
     def _call(self, mode: str, *operands: torch.Tensor) -> torch.Tensor:
@@ -75,10 +76,10 @@ class OperatorRules(Rules):
         return weight * partial_derivative(self.op, orders)(*operands)
 
     def results(self, operands: Tensors) -> torch.Tensor:
-        return compute(self.op, self.mode, operands, self.k)
+        return compute(self.op, self.mode, operands, self.whole_numbers)
 
     def empty_results(self, operands: Tensors) -> torch.Tensor:
-        task, inputs = prepare(MEMORY, operands[0], self.op, self.mode, operands, self.k)
+        task, inputs = prepare(MEMORY, operands[0], self.op, self.mode, operands, self.whole_numbers)
         return MEMORY.new_result(task.shape, task.kernel.dtype, inputs)
 
     def vjp(self, operands: Tensors, cotangents: Sparse, wanted: Sequence[bool]) -> Sparse:
