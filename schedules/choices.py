@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+import tvm
+
 from ..scalar.formats import width
 from ..scalar.intervals import without_intervals
-from ..scalar.value import expand, in_order
-from ..te.formula import is_very_long, unwrap, working_bytes
+from ..scalar.value import Value, expand
+from ..te.formula import Expr, is_very_long, operations_in, stores_of, together, unwrap, working_bytes
 
 _Option = TypeVar("_Option")
 LONG_FORMULA = 10
@@ -29,20 +31,46 @@ def preferring(default: _Option, options: Sequence[_Option]) -> list[_Option]:
     return [default, *(option for option in options if option != default)]
 
 
+def formulas_of(block: Any) -> tuple[list[Value], list[Expr]]:
+    """One for each component of a block's results, and the leaves that they share."""
+    unwrapped = [unwrap(store.value) for store in stores_of(block)]
+    return [formula for formula, _ in unwrapped], unwrapped[0][1]
+
+
+def is_plain(block: Any) -> bool:
+    """Whether it has one real result, and no complex input."""
+    arrays = [leaf.source for leaf in formulas_of(block)[1] if isinstance(leaf, tvm.ir.TensorLoad)]
+    return len(stores_of(block)) == 1 and not any(is_interleaved(array, block) for array in arrays)
+
+
+def is_interleaved(array: Any, block: Any) -> bool:
+    """Whether an array holds complex numbers, so that it has two floats for each turn of the block's loop."""
+    return len(array.shape) == 1 and any(
+        tvm.sym.Analyzer().can_prove_equal(array.shape[0] // 2, axis.dom.extent) for axis in block.iter_vars
+    )
+
+
+def length_of(formulas: Sequence[Value]) -> tuple[int, bool]:
+    """How many operations they take together, and whether that is very long."""
+    if (key := together(formulas).digest) not in _LENGTHS:
+        expanded = without_intervals(expand(together(formulas))).args
+        _LENGTHS[key] = operations_in(*expanded), is_very_long(*expanded)
+    return _LENGTHS[key]
+
+
 class Facts(NamedTuple):
     element_bytes: int
+    """Of the narrowest real array, or part of a complex one."""
     working_bytes: int
     operations: int
     is_very_long: bool
 
     @classmethod
     def of(cls, schedule: Any, block: Any) -> "Facts":
-        store = schedule.get(block).body
-        formula, _ = unwrap(store.value)
-        if formula.digest not in _LENGTHS:
-            expanded = without_intervals(expand(formula))
-            _LENGTHS[formula.digest] = sum(bool(node.args) for node in in_order([expanded])), is_very_long(expanded)
-        return cls(width(str(store.buffer.dtype)) // 8, working_bytes(formula), *_LENGTHS[formula.digest])
+        block = schedule.get(block)
+        formulas, _ = formulas_of(block)
+        narrowest = min(width(str(region.source.dtype)) for region in (*block.reads, *block.writes))
+        return cls(narrowest // 8, working_bytes(*formulas), *length_of(formulas))
 
     @property
     def is_long(self) -> bool:

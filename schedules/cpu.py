@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
 from ..scalar.value import Value, expand, in_order, usual_operands
-from ..te.formula import is_very_long, unwrap
-from .choices import Choose, Facts, preferring
+from ..te.formula import is_very_long, together
+from .choices import Choose, Facts, formulas_of, is_plain, preferring
 
 # A polynomial is one long chain of dependent operations. Interleaving several registers fills the gaps in it.
 INTERLEAVE = {"avx512": 4, "avx2": 2, "x86-64": 4, "aarch64": 2}
@@ -54,7 +54,7 @@ def _arrangements(target: Target, results: Value) -> list[str]:
 
 def arrangements(target: Target, formulas: Sequence[Value]) -> list[str]:
     """Of the intervals, as in `compiler/loop_cpu.py`. The default sorts if that pays even in the costliest interval."""
-    results = Value("results", "uint32", formulas)
+    results = together(formulas)
     if (key := (target.name, results.digest)) not in _ARRANGEMENTS:
         _ARRANGEMENTS[key] = _arrangements(target, results)
     return _ARRANGEMENTS[key]
@@ -93,22 +93,24 @@ def schedule(sch: Any, target: Target, choose: Choose) -> None:
     facts, loops = Facts.of(sch, block), sch.get_loops(block)
     if not loops:
         return
-    formula, intervals, divide = unwrap(sch.get(block).body.value)[0], "all", "hardware"
+    (formulas, _), plain = formulas_of(sch.get(block)), is_plain(sch.get(block))
+    formula, intervals, divide = together(formulas), "all", "hardware"
     if len(loops) == 1:
-        if len(options := arrangements(target, [formula])) > 1:
+        if len(options := arrangements(target, formulas)) > 1:
             intervals = choose(sch, "intervals", options)
         if target.name == "avx512" and not facts.is_very_long and len((ways := _dividing(formula)).options) > 1:
             # In a long float32 formula llvm-mca finds no gain.
             refines = not facts.is_long or facts.working_bytes == 8
             divide = choose(sch, "divide", ways.options, slow_divider=ways.on_slow_divider if refines else "hardware")
-    if (intervals, divide) == ("all", "hardware"):
+    if plain and (intervals, divide) == ("all", "hardware"):
         _evaluate_all(sch, loops, facts, target, choose)
         return
     register = target.vector_bytes // facts.working_bytes
     # One interval's formula needs fewer registers than all of them together.
     interleave = 4 if intervals == "sort" else INTERLEAVE[target.name]
-    if facts.is_very_long:  # those of any order compute in float64, whatever their arrays hold
-        interleave = facts.working_bytes // 2 if target.name in ("avx512", "avx2") else 2
+    if facts.is_very_long:
+        # Those of any order compute in float64, whatever their arrays hold. Two parts already fill each other's gaps.
+        interleave = facts.working_bytes // 2 if plain and target.name in ("avx512", "avx2") else 2
     lanes = choose(sch, "lanes", [register * times for times in preferring(interleave, (1, 2, 4))])
     vectors, lane = sch.split(loops[0], [None, lanes])
     sch.annotate(vectors, "intervals", intervals)

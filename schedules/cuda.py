@@ -5,13 +5,14 @@ from typing import Any
 
 from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
-from ..scalar.value import Value, expand
-from ..te.formula import unwrap
-from .choices import Choose, Facts, preferring
+from ..scalar.value import Value, expand, in_order
+from ..te.formula import together
+from .choices import Choose, Facts, formulas_of, preferring
 
 THREADS = [256, 64, 128, 512, 1024]
 _HEAVY = 200  # operations, which J and Y have
 _KEEPS_UP = 70  # operations for each float32 input, up to which a lean formula keeps up with memory
+_MOST_QUEUES = 8  # of one vector for each thread, in a block's shared memory
 _HAS_INTERVALS: dict[str, bool] = {}  # a search schedules one formula many times
 
 
@@ -24,11 +25,12 @@ def has_intervals(formula: Value) -> bool:
 def schedule(sch: Any, target: Target, choose: Choose) -> None:
     block = sch.get_sblock("out")
     facts, loops = Facts.of(sch, block), sch.get_loops(block) or [sch.add_unit_loop(block)]
-    formula, inputs = unwrap(sch.get(block).body.value)
-    if len(loops) == 1 and has_intervals(formula):
-        intervals = _arrangement(sch, facts, len(inputs), choose)
+    formulas, leaves = formulas_of(sch.get(block))
+    if len(loops) == 1 and has_intervals(together(formulas)):
+        arrays = max(len(leaves), len(formulas))
+        intervals = _arrangement(sch, facts, arrays, _fits_a_table(formulas), choose)
         if intervals != "all":
-            _by_interval(sch, loops[0], facts, len(inputs), intervals, choose)
+            _by_interval(sch, loops[0], facts, arrays, intervals, choose)
             return
     walk = choose(sch, "walk", ["blocks", "grid-stride", *["tiles"] * (len(loops) > 1)])
     if walk == "tiles":
@@ -55,34 +57,41 @@ def schedule(sch: Any, target: Target, choose: Choose) -> None:
     sch.vectorize(lane)
 
 
-def _arrangement(sch: Any, facts: Facts, inputs: int, choose: Choose) -> Any:
+def _fits_a_table(formulas: Sequence[Value]) -> bool:
+    """Whether there is one result, and its costly part is a function of one number."""
+    return len(formulas) == 1 and all(len(node.args) == 1 for node in in_order(formulas) if node.op == "primitive")
+
+
+def _arrangement(sch: Any, facts: Facts, arrays: int, fits_a_table: bool, choose: Choose) -> Any:
     """Of the intervals. Each default was the fastest on an H100 at its size, or was level with a simpler one."""
     if facts.is_very_long:
         return choose(sch, "intervals", ["sort", "all"])
+    if arrays > _MOST_QUEUES or (facts.element_bytes == 2 and not fits_a_table):
+        return choose(sch, "intervals", ["lean", "all"])
     if facts.element_bytes == 2:
         options = ["table", "lean"] if facts.operations > _HEAVY else ["lean", "table"]
         return choose(sch, "intervals", [*options, "all"], cache="table", memory="table")
     if facts.element_bytes == 8:
         return choose(sch, "intervals", ["all", "lean", "vote", "sort"], cache="sort", memory="sort")
-    keeps_up = facts.operations <= _KEEPS_UP * inputs
+    keeps_up = facts.operations <= _KEEPS_UP * arrays
     return choose(sch, "intervals", ["lean", "all", "vote", "sort"], memory="lean" if keeps_up else "sort")
 
 
-def _by_interval(sch: Any, loop: Any, facts: Facts, inputs: int, intervals: str, choose: Choose) -> None:
+def _by_interval(sch: Any, loop: Any, facts: Facts, arrays: int, intervals: str, choose: Choose) -> None:
     """compiler/cuda/elementwise.py writes the kernel, from these loops' extents and the annotations."""
     annotations, lanes = {"intervals": intervals}, TARGETS["cuda"].vector_bytes // facts.element_bytes
     if facts.is_very_long:
         threads, vectors, lanes = choose(sch, "threads", [64, 128]), choose(sch, "rounds", [16, 4, 8, 32]), 1
     elif intervals == "sort":
-        # The queues of all inputs share 48 KiB. Longer ones spread the cost of the one round that is partly empty.
-        most = 8 // inputs
-        vectors = most if facts.element_bytes == 8 or facts.operations > _HEAVY else 4
+        # The queues of all arrays share 48 KiB. Longer ones spread the cost of the one round that is partly empty.
+        most = _MOST_QUEUES // arrays
+        vectors = most if facts.element_bytes == 8 or facts.operations > _HEAVY else min(most, 4)
         threads = choose(sch, "threads", [128, 64])
-        vectors = choose(sch, "vectors", preferring(vectors, [most // 2, most]))
+        vectors = choose(sch, "vectors", preferring(vectors, [max(most // 2, 1), most]))
         annotations["round"] = choose(sch, "round", preferring(lanes, [2, 4]))
     elif intervals == "table":
         threads = choose(sch, "threads", [256, 128, 512])
-        vectors = choose(sch, "vectors", [1, 2, 4], memory=2 // inputs)
+        vectors = choose(sch, "vectors", [1, 2, 4], memory=2 // arrays)
     else:
         threads = choose(sch, "threads", [128, 64, 256])
         vectors = choose(sch, "vectors", [1, 2] if intervals == "lean" else [2, 1])

@@ -49,7 +49,7 @@ def test_unsigned_arithmetic_wraps():
 
 def test_cuda_parts_keeps_every_bit_of_a_float64():
     X = te.placeholder((te.var("n", "int64"),), "float64", "X")
-    function = seal([X], te.compute(X.shape, lambda i: X[i] + tirx.const(-4.4e-18, "float64")))
+    function = seal([X], [te.compute(X.shape, lambda i: X[i] + tirx.const(-4.4e-18, "float64"))])
     source = cuda_parts({"tiny": default_schedule(function, TARGETS["cuda"]).mod["main"]}).source
     assert (-4.4e-18).hex() in source
     assert "__restrict__" not in source  # the output may be an input

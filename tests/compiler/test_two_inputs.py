@@ -31,7 +31,7 @@ EXPECTED = {
 def scheduled(formula, target):
     v, x = (te.placeholder((te.var(f"{name}_size", "int64"),), "float32", name) for name in "vx")
     stage = te.compute(x.shape, lambda i: wrap(formula, [one_or_each(v, i), x[i]], "float32"))
-    return default_schedule(seal([v, x], stage), TARGETS[target]).mod["main"]
+    return default_schedule(seal([v, x], [stage]), TARGETS[target]).mod["main"]
 
 
 def unit_for(target):

@@ -8,7 +8,7 @@ import tvm
 from tvm import tirx
 
 from ..scalar.value import Value
-from ..te.formula import Expr, dtype_of
+from ..te.formula import Expr, dtype_of, together
 from .emit import Backend, Scope, allocate, lanes_of, sequence, store
 
 
@@ -130,7 +130,7 @@ class Code:
     def compute(self, formulas: Sequence[Value], leaves: Sequence[Expr], lanes: int = 1) -> list[Expr]:
         """Formulas that `Backend.prepare` has yet to see."""
         scope = Scope(self.backend, leaves, lanes)
-        values = [scope.emit(self.backend.prepare(formula)) for formula in formulas]
+        values = scope.emit_all(self.backend.prepare(together(formulas)).args)
         self.add(*scope.statements)
         return values
 

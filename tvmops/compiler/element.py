@@ -7,7 +7,8 @@ import tvm
 from tvm import tirx
 
 from ..scalar.value import Value
-from ..te.formula import FORMULA_OP, Expr, calls, nodes_of, replace_vars, unwrap, working_bytes
+from ..schedules.choices import formulas_of, is_interleaved, length_of
+from ..te.formula import FORMULA_OP, Expr, calls, nodes_of, replace_vars, stores_of, together, working_bytes
 from .emit import Backend, Scope, allocate, sequence
 
 
@@ -21,24 +22,44 @@ def lane_step(expr: Expr, lane: Expr) -> tuple[int | None, Expr]:
     return (line[0].value, line[1]) if line and isinstance(line[0], tirx.IntImm) else (None, expr)
 
 
+def is_formula_store(statement: Expr) -> bool:
+    return isinstance(statement, tirx.BufferStore) and calls(statement.value, FORMULA_OP)
+
+
 class Element:
-    """`output[axes] = formula(leaves)` where the predicate holds, with the axes at `position`."""
+    """`places = formulas(leaves)` where the predicate holds, with the axes at `position`."""
 
     def __init__(self, realize: Expr, backend: Backend) -> None:
-        block, store = realize.block, realize.block.body
-        if not isinstance(store, tirx.BufferStore) or not calls(store.value, FORMULA_OP) or block.init is not None:
+        block, stores = realize.block, stores_of(realize.block)
+        if not all(map(is_formula_store, stores)) or block.init is not None:
             raise NotImplementedError(f"the block {block.name_hint} is not an element-by-element formula")
-        self.unexpanded, self.leaves = unwrap(store.value)
-        self.backend, self.output = backend, store.buffer
-        self.working_bytes = working_bytes(self.unexpanded)
-        bound = list(zip((axis.var for axis in block.iter_vars), realize.iter_values, strict=True))
-        self.axes = list(store.indices)
-        self.position = [replace_vars(index, bound) for index in store.indices]
-        self.bound, self.predicate = bound, realize.predicate
+        self.unexpanded, self.leaves = formulas_of(block)
+        self.places = [tirx.BufferLoad(store.buffer, store.indices) for store in stores]
+        """Where each formula's value goes."""
+        self.backend, self.output, self._block = backend, stores[0].buffer, block
+        self.working_bytes = working_bytes(*self.unexpanded)
+        self.bound = list(zip((axis.var for axis in block.iter_vars), realize.iter_values, strict=True))
+        self.axes = list(stores[0].indices) if len(stores) == 1 else [axis.var for axis in block.iter_vars]
+        self.shape = list(self.output.shape) if len(stores) == 1 else [axis.dom.extent for axis in block.iter_vars]
+        self.position = [replace_vars(index, self.bound) for index in self.axes]
+        self.predicate = realize.predicate
 
     @functools.cached_property
-    def formula(self) -> Value:
-        return self.backend.prepare(self.unexpanded)
+    def formulas(self) -> Sequence[Value]:
+        return self.backend.prepare(together(self.unexpanded)).args
+
+    @property
+    def is_very_long(self) -> bool:
+        """As the schedule saw it."""
+        return length_of(self.unexpanded)[1]
+
+    def parts_in(self, array: Expr) -> int:
+        """How many of an array's numbers make one element."""
+        return 2 if is_interleaved(array, self._block) else 1
+
+    def part_of(self, load: Expr) -> int:
+        """1 for a load of an imaginary part, and else 0."""
+        return lane_step(load.indices[0], self.axes[0])[1].value if self.parts_in(load.source) == 2 else 0
 
     def at(self, expr: Expr, position: Sequence[Expr]) -> Expr:
         return replace_vars(expr, list(zip(self.axes, position, strict=True)))
@@ -51,7 +72,9 @@ class Element:
         """Whether it reads, from an array of the same shape, the very element that is written."""
         if not isinstance(load, tvm.ir.TensorLoad) or len(load.indices) != len(self.axes):
             return False
-        pairs = zip([*load.indices, *load.source.shape], [*self.axes, *self.output.shape], strict=True)
+        if self.parts_in(load.source) == 2:
+            return lane_step(load.indices[0], self.axes[0])[0] == 2
+        pairs = zip([*load.indices, *load.source.shape], [*self.axes, *self.shape], strict=True)
         return all(tvm.ir.prim.expr_deep_equal(a, b) for a, b in pairs)
 
     def repeats_if(self, load: Expr) -> Expr | None:
@@ -69,8 +92,12 @@ class Element:
         scope = Scope(self.backend, [], lanes=1)
         position = [index if isinstance(index, tirx.Var) else scope.bind(index) for index in self.position]
         scope.leaves = [self.at(leaf, position) for leaf in self.leaves]
-        store = tirx.BufferStore(self.output, scope.emit(self.formula), position)
-        return tirx.IfThenElse(self.predicate, scope.before(store), None)
+        stores = self.stores(position, scope.emit_all(self.formulas))
+        return tirx.IfThenElse(self.predicate, scope.before(*stores), None)
+
+    def stores(self, position: Sequence[Expr], values: Sequence[Expr]) -> list[Expr]:
+        places = (self.at(place, position) for place in self.places)
+        return [tirx.BufferStore(place.source, x, place.indices) for place, x in zip(places, values, strict=True)]
 
 
 def with_fallback(whole: Expr, usual: Expr, doubt: Expr | None, store: Expr, fallback: Expr) -> Expr:

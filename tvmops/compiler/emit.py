@@ -219,16 +219,43 @@ class Scope:
     def before(self, *statements: Expr) -> Expr:
         return sequence([*self.statements, *statements])
 
-    def emit(self, formula: Value) -> Expr:
-        def operands(node: Value) -> Sequence[Value]:
-            if node.digest in self.known:
-                return ()
-            return _loop_inputs(node) if node.op == "loop" else node.args[::2] if node.op in _BRANCHES else node.args
+    def _operands(self, node: Value) -> Sequence[Value]:
+        """Those that must be computed here, before the node."""
+        if node.digest in self.known:
+            return ()
+        return _loop_inputs(node) if node.op == "loop" else node.args[::2] if node.op in _BRANCHES else node.args
 
-        for node in in_order([formula], operands):
+    def emit(self, formula: Value) -> Expr:
+        return self.emit_all([formula])[0]
+
+    def emit_all(self, formulas: Sequence[Value]) -> list[Expr]:
+        nodes = in_order(formulas, self._operands)
+        branches = [node for node in nodes if node.op in _BRANCHES and not (self.usual_only and node.op == "rarely")]
+        for node in nodes:
+            while node.digest not in self.known and node.op in _BRANCHES and node in branches:
+                self._branch(self._independent([x for x in branches if x.args[0].digest == node.args[0].digest]))
             if node.digest not in self.known:
-                self.known[node.digest] = self._node(node, [self.known[arg.digest] for arg in operands(node)])
-        return self.known[formula.digest]
+                self.known[node.digest] = self._node(node, [self.known[arg.digest] for arg in self._operands(node)])
+        return [self.known[formula.digest] for formula in formulas]
+
+    def _independent(self, nodes: Sequence[Value]) -> list[Value]:
+        """Those that are still to be computed, and need none of the others."""
+        waiting = {node.digest: node for node in nodes if node.digest not in self.known}
+        dependent: set[str] = set()
+        if len(waiting) > 1:
+            for node in in_order(waiting.values(), lambda node: () if node.digest in self.known else node.args):
+                if any(arg.digest in waiting or arg.digest in dependent for arg in node.args):
+                    dependent.add(node.digest)
+        return [node for digest, node in waiting.items() if digest not in dependent]
+
+    def _branch(self, nodes: Sequence[Value]) -> None:
+        """One branch for `rarely` and `lazily` nodes of one condition, so that it does their common work once."""
+        condition, *usuals = self.emit_all([nodes[0].args[0], *(node.args[2] for node in nodes)])
+        branch, results = self.inner(), [self.bind(usual) for usual in usuals]
+        chosen = zip(results, branch.emit_all([node.args[1] for node in nodes]), usuals, strict=True)
+        stores = [store(result, tirx.Select(condition, value, usual)) for result, value, usual in chosen]
+        self.statements.append(tirx.IfThenElse(any_lane(condition), branch.before(*stores), None))
+        self.known.update({node.digest: result for node, result in zip(nodes, results, strict=True)})
 
     def _node(self, node: Value, args: list[Expr]) -> Expr:
         if node.op == "parameter":
@@ -245,16 +272,10 @@ class Scope:
             return self._loop(node, args)
         if node.op == "final":
             return args[0][node.payload]
-        if node.op not in _BRANCHES:
-            return self.bind(self.backend.operation(node, args, self.lanes))
-        condition, usual = args
-        if self.usual_only and node.op == "rarely":
-            self.doubts.append(condition)
-            return usual
-        branch, result = self.inner(), self.bind(usual)
-        mend = store(result, tirx.Select(condition, branch.emit(node.args[1]), usual))
-        self.statements.append(tirx.IfThenElse(any_lane(condition), branch.before(mend), None))
-        return result
+        if node.op == "rarely":
+            self.doubts.append(args[0])
+            return args[1]
+        return self.bind(self.backend.operation(node, args, self.lanes))
 
     def inner(self) -> "Scope":
         """For a branch or a loop's body. It sees what is known here, and takes rare paths in its stride."""
@@ -269,7 +290,7 @@ class Scope:
         for i, slot in enumerate(state):
             test.known[Value("carried", node.args[i].dtype, payload=(name, i)).digest] = test.bind(slot)
         going, body = test.emit(node.args[count]), test.inner()
-        moved = [body.emit(value) for value in node.args[count + 1 :]]
+        moved = body.emit_all(node.args[count + 1 :])
         stores = [store(slot, tirx.Select(going, value, slot)) for slot, value in zip(state, moved, strict=True)]
         turn = tirx.IfThenElse(any_lane(going), body.before(*stores, store(turns, turns - 1)), store(turns, 0))
         self.statements.append(tirx.While(turns > 0, test.before(turn)))

@@ -10,9 +10,8 @@ from flint import arb, ctx
 from tqdm import tqdm
 
 from ..abi.kernels import catalogue
-from ..ops import Triangle
 from ..scalar import fits
-from ..scalar.formats import GRADES
+from ..scalar.formats import GRADES, real_dtype
 from ..scalar.power import power
 from ..scalar.reverse import partial
 from ..scalar.value import bound_for, expand, expansion, parameter
@@ -52,10 +51,11 @@ def fit_all(prefixes: Collection[str] = ()) -> dict[str, Any]:
     token = fits.source.set(solver)
     expansion.cache_clear()  # each holds the coefficients of the source that it was made with
     try:
-        for kernel in tqdm(catalogue(dtypes=GRADES), desc="fitting", disable=None):
-            if not isinstance(operator := kernel.operator, Triangle) and kernel.mode != "vjp":
-                args = [parameter(position, GRADES[kernel.dtype].dtype) for position in range(len(kernel.multi_index))]
-                expand(bound_for(kernel.dtype, partial(operator.primitive, kernel.multi_index, *args)))
+        for kernel in tqdm(catalogue(), desc="fitting", disable=None):
+            if (dtype := real_dtype(kernel.dtype)) in GRADES and kernel.mode != "vjp":
+                args = [parameter(position, GRADES[dtype].dtype) for position in range(len(kernel.multi_index))]
+                for primitive in kernel.signature.overload(kernel.dtype).primitives:
+                    expand(bound_for(dtype, partial(primitive, kernel.multi_index, *args)))
         for dtype, grade in GRADES.items():
             x = parameter(0, grade.dtype)
             expand(bound_for(dtype, power(x, x)))

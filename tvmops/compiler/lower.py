@@ -11,7 +11,7 @@ from tvm.tirx.build import split_host_device_mods, tir_to_runtime
 
 from ..abi.dlpack import HOST_DEVICE_TYPES
 from ..abi.targets import TARGETS, Target
-from ..te.formula import Expr, nodes_of, replace_vars
+from ..te.formula import Expr, nodes_of, replace_vars, stores_of
 from . import small_matrices, vectors_cpu, vectors_cuda
 from .cuda import elementwise
 from .cuda.assembly import Parts
@@ -54,7 +54,7 @@ def _lower_statement(statement: Expr, backend: Backend) -> Expr:
     if isinstance(statement, tirx.SeqStmt):
         return sequence([_lower_statement(part, backend) for part in statement.seq])
     if isinstance(statement, s_tir.SBlockRealize):
-        if isinstance(statement.block.body, tirx.BufferStore):
+        if isinstance(stores_of(statement.block)[0], tirx.BufferStore):
             return Element(statement, backend).scalar()
         if statement.block.alloc_buffers or statement.block.iter_vars:
             raise NotImplementedError("a schedule may not add buffers or nest blocks")

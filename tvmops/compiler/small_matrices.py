@@ -76,7 +76,7 @@ def lower(element: Element, otherwise: Expr) -> Expr:
 
         step = scope.bind(tirx.Mod(zero + lanes, period))
         body = Scope(element.backend, list(map(leaf, tables, sources)), lanes)
-        store = tirx.BufferStore(output, body.emit(element.formula), span(first + index * lanes))
+        store = tirx.BufferStore(output, body.emit(*element.formulas), span(first + index * lanes))
         advance = tirx.BufferStore(phase.source, phase + step - tirx.Select(phase + step < period, zero, period), [0])
         starts = [tirx.BufferLoad(source, [first + index * lanes]) for source in sources if source is not None]
         hints = [hint for start in starts for hint in prefetch_after(start, lanes)]

@@ -50,7 +50,7 @@ def _seldom(condition: Expr) -> Expr:
 
 
 def _emit(code: Code, scope: Scope, formulas: Sequence[Value]) -> list[Expr]:
-    values = [scope.emit(formula) for formula in formulas]
+    values = scope.emit_all(formulas)
     code.add(*scope.statements)
     scope.statements.clear()
     return values

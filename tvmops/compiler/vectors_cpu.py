@@ -5,11 +5,12 @@ import math
 from tvm import tirx
 
 from ..scalar.formats import width
-from ..te.formula import Expr, dtype_of, is_very_long, replace_vars, split_guard
+from ..te.formula import Expr, dtype_of, replace_vars, split_guard
 from .code import Code, address_of, choice
 from .element import Element, depends_on, lane_step, serial_loop, with_fallback
 from .emit import Backend, Scope, any_lane, llvm, sequence, splat, vector_type
-from .loop_cpu import Arrangement, write_loop
+from .interleaved_cpu import Component, write_interleaved
+from .loop_cpu import Arrangement
 from .sweeps_cpu import Array, prefetches
 
 
@@ -20,6 +21,10 @@ def prefetch_after(first: Expr, lanes: int) -> list[Expr]:
 def can_vectorise(element: Element, lane: Expr) -> bool:
     """Lanes must be neighbours in the last axis, and each load contiguous or the same for all of them."""
     *outer, last = element.position
+    if len(element.places) > 1 or any(
+        element.parts_in(x.source) > 1 for leaf in element.leaves for x in element.loads_in(leaf)
+    ):
+        return False
     if any(depends_on(index, lane) for index in outer) or lane_step(last, lane)[0] != 1:
         return False
     return all(
@@ -106,14 +111,14 @@ class _Vector:
         """The whole formula, rare paths included, for the lanes that exist."""
         inside = self.across(self.element.predicate)
         scope, address = self.scope(inside), tirx.address_of(tirx.BufferLoad(self.element.output, self.start))
-        store = tirx.call_llvm_intrin("void", "llvm.masked.store", scope.emit(self.element.formula), address, inside)
+        store = tirx.call_llvm_intrin("void", "llvm.masked.store", scope.emit(*self.element.formulas), address, inside)
         return tirx.IfThenElse(self.holds_at(0), scope.before(tirx.Evaluate(store)), None)
 
 
 def lower(element: Element, lane: Expr, lanes: int) -> Expr:
     zero, backend = tirx.const(0, dtype_of(lane)), element.backend
     wide, part = _Vector(element, lane, zero, lanes), tirx.Var("part", lane.ty)
-    if is_very_long(element.formula):
+    if element.is_very_long:
         return wide.masked()
     register_lanes = math.gcd(lanes, backend.target.vector_bytes // element.working_bytes)
     if register_lanes == 1:
@@ -123,7 +128,7 @@ def lower(element: Element, lane: Expr, lanes: int) -> Expr:
         fallback = serial_loop(part, zero + lanes // register_lanes, narrow.masked())
 
     scope = wide.scope(None)
-    store = tirx.BufferStore(element.output, scope.emit(element.formula), wide.indices)
+    store = tirx.BufferStore(element.output, scope.emit(*element.formulas), wide.indices)
     doubt = scope.doubt()
     doubt = doubt if doubt is None else llvm("bool", "expect", doubt, tirx.const(False))
     attempt = with_fallback(wide.holds_at(lanes - 1), sequence(scope.statements), doubt, store, fallback)
@@ -137,16 +142,21 @@ def lower_arranged(loop: Expr, backend: Backend) -> Expr:
     def start_of(array: Expr) -> Expr:
         return code.variable(address_of(tirx.address_of(tirx.BufferLoad(array, [0]))))
 
-    inputs, notes = [], loop.annotations
-    for leaf in element.leaves:
-        if not element.follows_output(leaf) and element.repeats_if(leaf) is None:
-            raise NotImplementedError("intervals can be arranged only where each element reads its own inputs")
-        array = Array(dtype_of(leaf), start_of(leaf.source))
-        if (repeats := element.repeats_if(leaf)) is not None:
+    def component(load: Expr) -> Component:
+        array = Array(dtype_of(load), start_of(load.source))
+        if (repeats := element.repeats_if(load)) is not None:
             copies = code.room(lanes * width(array.dtype) // 8)
             code.store(copies, splat(code.load(array.address, array.dtype), lanes))
             array = Array(array.dtype, choice(repeats, copies, array.address), choice(repeats, 0, -1))
-        inputs.append(array)
+        elif not element.follows_output(load):
+            raise NotImplementedError("intervals can be arranged only where each element reads its own inputs")
+        return Component(array, load.source if element.parts_in(load.source) == 2 else None, element.part_of(load))
+
+    inputs, outputs, notes = (
+        list(map(component, element.leaves)),
+        list(map(component, element.places)),
+        loop.annotations,
+    )
     arrangement = Arrangement(lanes, str(notes["intervals"]), int(notes.get("tile", 0)), str(notes["divide"]))
-    write_loop(code, [element.unexpanded], inputs, [start_of(element.output)], element.output.shape[0], arrangement)
+    write_interleaved(code, element.unexpanded, inputs, outputs, element.shape[0], arrangement)
     return code.finished()

@@ -10,7 +10,7 @@ import tvm_ffi
 from tvm import tirx
 
 from ..scalar.formats import width
-from ..te.formula import Expr, dtype_of, is_very_long, replace_vars
+from ..te.formula import Expr, dtype_of, replace_vars
 from .element import Element, lane_step, serial_loop, with_fallback
 from .emit import Scope, allocate, sequence
 
@@ -20,7 +20,7 @@ _LOCKSTEP = 2  # with four lanes at once, float32 y1 spills
 
 def _flat_index(element: Element) -> Expr | None:
     """The element's number in row-major order, if the position is what fusing all the axes gives."""
-    position, shape = element.position, list(element.output.shape)
+    position, shape = element.position, element.shape
     flat = position[-1].a if len(position) > 1 and isinstance(position[-1], tirx.FloorMod) else position[-1]
     analyzer = tvm.sym.Analyzer()
     for axis, index in enumerate(position):
@@ -34,7 +34,7 @@ def _flat_index(element: Element) -> Expr | None:
 def can_vectorise(element: Element, lane: Expr) -> bool:
     """Lanes must be successive elements of the output. Each gets its own copy of the formula."""
     flat = _flat_index(element)
-    return flat is not None and lane_step(flat, lane)[0] == 1 and not is_very_long(element.formula)
+    return flat is not None and lane_step(flat, lane)[0] == 1 and not element.is_very_long
 
 
 def _unravel(scope: Scope, flat: Expr, shape: list[Expr]) -> list[Expr]:
@@ -95,21 +95,19 @@ class _Staged:
 
 
 def lower(element: Element, lane: Expr, lanes: int) -> Expr:
-    zero, shape = tirx.const(0, dtype_of(lane)), list(element.output.shape)
+    zero, shape = tirx.const(0, dtype_of(lane)), element.shape
     start = replace_vars(_flat_index(element), [(lane, zero)])
-    inputs: list[tuple[Expr, _Staged]] = []
-    output = _Staged(element.output, start, lanes)
+    inputs, outputs = dict[Expr, _Staged](), dict[Expr, _Staged]()
 
-    def staged(load: Expr) -> _Staged:
-        for known, array in inputs:
-            if tvm.ir.prim.expr_deep_equal(load, known):
-                return array
-        inputs.append((load, _Staged(load.source, start, lanes, element.repeats_if(load))))
-        return inputs[-1][1]
+    def register_of(load: Expr, number: int, staged: dict[Expr, _Staged]) -> tuple[Expr, list[int]]:
+        parts = element.parts_in(load.source)
+        if load.source not in staged:
+            staged[load.source] = _Staged(load.source, start * parts, lanes * parts, element.repeats_if(load))
+        return staged[load.source].registers, [number * parts + element.part_of(load)]
 
     def from_registers(number: int, load: Expr) -> Expr:
         contiguous = element.follows_output(load) or element.repeats_if(load) is not None
-        return tirx.BufferLoad(staged(load).registers, [number]) if contiguous else load
+        return tirx.BufferLoad(*register_of(load, number, inputs)) if contiguous else load
 
     scope = Scope(element.backend, [], lanes=1, usual_only=True)
     position, results, runs = _unravel(scope, start, shape), [], []
@@ -117,7 +115,9 @@ def lower(element: Element, lane: Expr, lanes: int) -> Expr:
         read = (tvm.ir.TensorLoad, functools.partial(from_registers, number))
         leaves = [element.at(tvm_ffi.structural_map(leaf, read), position) for leaf in element.leaves]
         own = Scope(element.backend, leaves, lanes=1, usual_only=True)
-        results.append(tirx.BufferStore(output.registers, own.emit(element.formula), [number]))
+        for place, value in zip(element.places, own.emit_all(element.formulas), strict=True):
+            registers, index = register_of(place, number, outputs)
+            results.append(tirx.BufferStore(registers, value, index))
         runs.append(own.statements)
         scope.doubts += own.doubts
         position = _advance(scope, position, shape)
@@ -127,14 +127,14 @@ def lower(element: Element, lane: Expr, lanes: int) -> Expr:
 
     with element.backend.literal_coefficients():
         fallback = serial_loop(lane, zero + lanes, element.scalar())
-    arrays = [*(array for _, array in inputs), output]
+    arrays = [*inputs.values(), *outputs.values()]
     misaligned = functools.reduce(tirx.BitwiseOr, (array.misalignment() for array in arrays))
     last_exists = replace_vars(element.predicate, [(lane, zero + (lanes - 1))])
     attempt = with_fallback(
         whole=tirx.And(last_exists, tirx.EQ(misaligned, tirx.const(0, "uint64"))),
-        usual=sequence([*(array.fetch() for _, array in inputs), *scope.statements]),
+        usual=sequence([*(array.fetch() for array in inputs.values()), *scope.statements]),
         doubt=scope.doubt(),
-        store=sequence([*results, output.copy(store=True)]),
+        store=sequence([*results, *(array.copy(store=True) for array in outputs.values())]),
         fallback=fallback,
     )
     return sequence([*(array.declare() for array in arrays), attempt])

@@ -79,7 +79,8 @@ class Elementwise(Operator):
     @functools.cached_property
     def signature(self) -> Signature:  # type: ignore[override]
         spec = Spec(lambda x: self.exact(x)[0], ulps(self.ulps), typical=(0.0, 30.0), one_variable=self)
-        return Signature((Array("x"),), Overload((self.primitive,), self.dtypes, spec=spec), self.complex)
+        real = Overload((self.primitive,), self.dtypes, spec=spec, integer_formula=self.integer_formula)
+        return Signature((Array("x"),), real, self.complex)
 
     @property
     def dtypes(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from ..scalar.formats import COMPLEX, FLOATS, complex_dtype, real_dtype, width
-from ..scalar.value import Primitive
+from ..scalar.value import Primitive, Value
 from .spec import Spec
 
 MultiIndex: TypeAlias = tuple[int, ...]
@@ -69,6 +69,8 @@ class Overload:
     """On complex arrays, whether the derivative by the imaginary part is i times that by the real part."""
     spec: Spec | None = None
     """Its exact values and error bounds. Only an operator that merely moves elements has none."""
+    integer_formula: Callable[[Value], Value] | None = None
+    """What takes the primitive's place for the integer types among `dtypes`."""
 
 
 @dataclass(frozen=True)

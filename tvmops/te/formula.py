@@ -13,12 +13,12 @@ import tvm
 import tvm_ffi
 from tvm import tirx
 
-from ..ops import OPERATORS, Elementwise
+from ..ops import OPERATORS
 from ..ops.absolute import absolute
 from ..scalar.formats import FORMATS, compute_dtype, width
 from ..scalar.intervals import without_intervals
 from ..scalar.power import power
-from ..scalar.value import Value, bound_for, constant, expand, in_order, is_nan, parameter, select, substitute
+from ..scalar.value import Value, applied, bound_for, constant, expand, in_order, is_nan, parameter, select, substitute
 from .logistic import sigmoid, tanh
 
 Expr: TypeAlias = Any  # TVM's Python classes carry no types that a checker could use
@@ -55,18 +55,30 @@ def replace_vars(root: Any, pairs: Sequence[tuple[Expr, Expr]]) -> Any:
     return tvm_ffi.structural_map(root, (tirx.Var, lambda var: next((b for a, b in pairs if a.same_as(var)), var)))
 
 
-def wrap(formula: Value, leaves: Sequence[Expr], dtype: str) -> Expr:
-    """A call that computes `formula`, whose parameters are positions in `leaves`."""
-    nodes = in_order([formula])
+def together(formulas: Sequence[Value]) -> Value:
+    """One node whose operands are the formulas, so that a pass over it does their common work once."""
+    return Value("results", "uint32", formulas)
+
+
+def wrap_all(formulas: Sequence[Value], leaves: Sequence[Expr], dtypes: Sequence[str]) -> list[Expr]:
+    """A call for each formula, whose parameters are positions in `leaves`. The calls all take the same leaves."""
+    nodes = in_order(formulas)
     used = sorted((node for node in nodes if node.op == "parameter"), key=lambda node: node.payload)
-    renumbered = substitute(formula, {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)})
-    # The key covers the coefficients too, so whatever is keyed by the expression notices a new fit.
+    numbers = {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)}
+    renumbered = substitute(together(formulas), numbers)
+    # A key covers the coefficients too, so whatever is keyed by the expression notices a new fit.
     # It leaves out the intervals, which change no result, so that a tuning record outlives a change to them.
-    arithmetic = without_intervals(expand(renumbered))
-    content = hashlib.sha256((renumbered.digest + arithmetic.digest).encode()).hexdigest()[:24]
-    key = " ".join([*dict.fromkeys(repr(node.payload) for node in nodes if node.op == "primitive"), content])
-    _FORMULAS[key] = renumbered
-    return tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[node.payload] for node in used))
+    expanded = without_intervals(expand(renumbered))
+    names, wrapped = dict.fromkeys(repr(node.payload) for node in nodes if node.op == "primitive"), []
+    for formula, arithmetic, dtype in zip(renumbered.args, expanded.args, dtypes, strict=True):
+        key = " ".join([*names, hashlib.sha256((formula.digest + arithmetic.digest).encode()).hexdigest()[:24]])
+        _FORMULAS[key] = formula
+        wrapped.append(tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[node.payload] for node in used)))
+    return wrapped
+
+
+def wrap(formula: Value, leaves: Sequence[Expr], dtype: str) -> Expr:
+    return wrap_all([formula], leaves, [dtype])[0]
 
 
 def unwrap(call: Expr) -> tuple[Value, list[Expr]]:
@@ -74,15 +86,23 @@ def unwrap(call: Expr) -> tuple[Value, list[Expr]]:
     return _FORMULAS[key.value], leaves
 
 
-def working_bytes(formula: Value) -> int:
-    """The size of the widest type that it computes in, which decides how many lanes fill a register."""
-    return max(width(node.dtype) for node in in_order([formula])) // 8
+def stores_of(block: Any) -> list[Expr]:
+    """A kernel's block has one for each component of its results. Their values come from one `wrap_all`."""
+    return list(block.body.seq) if isinstance(block.body, tirx.SeqStmt) else [block.body]
 
 
-def is_very_long(expanded: Value) -> bool:
-    """Whether its arithmetic dwarfs its loads, so that a second copy of it would only slow the compiler down."""
-    nodes = in_order([expanded])
-    return sum(bool(node.args) for node in nodes) > _MOST_OPERATIONS_COPIED or any(node.op == "loop" for node in nodes)
+def working_bytes(*formulas: Value) -> int:
+    """The size of the widest type that they compute in, which decides how many lanes fill a register."""
+    return max(width(node.dtype) for node in in_order(formulas)) // 8
+
+
+def operations_in(*formulas: Value) -> int:
+    return sum(bool(node.args) for node in in_order(formulas))
+
+
+def is_very_long(*expanded: Value) -> bool:
+    """Whether their arithmetic dwarfs their loads, so that a second copy would only slow the compiler down."""
+    return operations_in(*expanded) > _MOST_OPERATIONS_COPIED or any(node.op == "loop" for node in in_order(expanded))
 
 
 def one_or_each(vector: Any, index: Expr) -> Expr:
@@ -173,7 +193,11 @@ _BINARY: dict[type, Callable[[Value, Value], Value]] = {
     tirx.BitwiseOr: operator.or_,
     tirx.BitwiseXor: operator.xor,
 }
-_OPERATORS = {f"tirx.{name}": op.primitive for name, op in OPERATORS.items() if isinstance(op, Elementwise)}
+_PRIMITIVES = {
+    f"tirx.{name}": op.signature.real.primitives[0]
+    for name, op in OPERATORS.items()
+    if len(op.signature.real.primitives) == 1
+}
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "tirx.fabs": absolute,
     "tirx.isnan": is_nan,
@@ -184,9 +208,9 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
-def apply(function: Callable[[Value], Value], x: Value, dtype: str) -> Value:
-    """A function of a value that its user sees as `dtype`."""
-    return substitute(bound_for(dtype, function(parameter(0, x.dtype))), {0: x})
+def apply(function: Callable[..., Value], args: Sequence[Value], dtype: str) -> Value:
+    """`function(*args)`, with the fits that a result of `dtype` needs."""
+    return applied(lambda *xs: bound_for(dtype, function(*xs)), *args)
 
 
 def _operands(expr: Expr) -> Sequence[Expr]:
@@ -250,8 +274,8 @@ class Lifter:
             return ~args[0]
         if type(expr) in _BINARY:
             return _BINARY[type(expr)](*args)
-        if (name := name_of(expr)) in _OPERATORS:
-            return apply(_OPERATORS[name], args[0], dtype)
+        if (name := name_of(expr)) in _PRIMITIVES:
+            return apply(_PRIMITIVES[name], args, dtype)
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](*args)
         raise NotImplementedError(f"{name} is not supported in a tensor expression")

@@ -100,8 +100,9 @@ class Space:
         """The workload at one shape, and what the cost model may know of it."""
         symbolic = workload(self.kernel)
         extents, facts = [tirx.const(extent, "int64") for extent in shape], self.facts
-        arguments = symbolic.params[: len(self.kernel.multi_index)]  # an order has a length of its own
-        static = {x: tirx.decl_buffer(extents, x.dtype, x.name) for x in arguments}
+        *others, last = symbolic.params[: len(self.kernel.signature.arrays)]  # an order has a length of its own
+        floats = [2 * extents[0]] if self.kernel.signature.is_complex(self.kernel.dtype) else extents
+        static = {x: tirx.decl_buffer(floats if x is last else extents, x.dtype, x.name) for x in (*others, last)}
         diagonal = {symbolic.params[-1]: tirx.const(problems.DIAGONAL, "int64")} if len(shape) > 1 else {}
         features: list[float] = [*facts, math.prod(shape) * facts.element_bytes, shape[-1], len(symbolic.params)]
         return symbolic.specialize(static | diagonal), features
@@ -137,7 +138,7 @@ class Space:
         if len(distinct) == 1:
             return self.function(distinct[0])
         function, branches = workload(self.kernel), []
-        applies = self._conditions(function.params[self.kernel.inputs].shape)
+        applies = self._conditions([axis.dom.extent for axis in nodes_of(function.body, s_tir.SBlock)[0].iter_vars])
         for decisions in distinct:
             condition = functools.reduce(tirx.Or, (applies[size] for size in whole if whole[size] == decisions))
             body = _with_own_loops(self.function(decisions).body.block.body)

@@ -75,7 +75,7 @@ class _Evaluation:
     def _attempt(self, formula: Value, elements: Elements, results: Elements, pending: Expr) -> None:
         is_odd, *parts = self.code.backend.prepare(formula).args
         scopes = [Scope(self.code.backend, [*leaves, *self.uniform], 1, usual_only=True) for leaves in elements]
-        values = [[scope.emit(part) for part in parts] for scope in scopes]
+        values = [scope.emit_all(parts) for scope in scopes]
         odd = [tirx.any(tirx.Cast("bool", scope.emit(is_odd)), *scope.doubts) for scope in scopes]
         # In lockstep, two elements share the loading of each coefficient.
         for pair in (scopes[first : first + 2] for first in range(0, len(scopes), 2)):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tvm import s_tir, tirx
 
 from ...scalar.formats import width
-from ...te.formula import Expr, is_very_long, nodes_of
+from ...te.formula import Expr, nodes_of
 from ..code import Code, address_of, ceiling, choice, equal, least, quotient
 from ..element import Element
 from ..emit import Backend, allocate
@@ -20,12 +20,16 @@ from .warps import launch, small
 
 
 class _Share:
-    """A thread's elements of one array, in registers. Its vectors lie a block apart, so a warp's are contiguous."""
+    """A thread's numbers of one array, in registers. Its vectors lie a block apart, so a warp's are contiguous.
 
-    def __init__(self, code: Code, array: Expr, first: Expr, vectors: int, threads: int) -> None:
-        self.code, self.array, self.first = code, array, first
-        self.lanes = ACCESS_BITS // width(str(array.dtype))
-        self.offsets = [vector * threads * self.lanes + lane for vector in range(vectors) for lane in range(self.lanes)]
+    A vector has `lanes` elements of `parts` numbers each. Where `repeats` holds, each is the array's first.
+    """
+
+    def __init__(
+        self, code: Code, array: Expr, first: Expr, offsets: Sequence[int], parts: int, repeats: Expr | None
+    ) -> None:
+        self.code, self.array, self.first, self.parts, self.repeats = code, array, first, parts, repeats
+        self.offsets = [offset for offset in offsets for _ in range(parts)]
         self.registers = tirx.decl_buffer([len(self.offsets)], array.dtype, f"{array.name}_lanes", scope="local")
         code.add(allocate(self.registers))
 
@@ -36,12 +40,23 @@ class _Share:
         self.code.add(tirx.BufferStore(self.registers, value, [number]))
 
     def in_memory(self, number: int) -> Expr:
-        return tirx.BufferLoad(self.array, [self.first + self.offsets[number]])
+        return tirx.BufferLoad(self.array, [(self.first + self.offsets[number]) * self.parts + number % self.parts])
 
     def move_vectors(self, function: str) -> None:
-        for number in range(0, len(self.offsets), self.lanes):
+        for number in range(0, len(self.offsets), ACCESS_BITS // width(str(self.array.dtype))):
             addresses = (tirx.address_of(place) for place in (self[number], self.in_memory(number)))
             self.code.add(tirx.Evaluate(tirx.call_extern("int32", function, *addresses)))
+
+    @contextlib.contextmanager
+    def unless_repeated(self) -> Iterator[None]:
+        if self.repeats is None:
+            yield
+            return
+        with self.code.when(self.repeats):
+            for number in range(len(self.offsets)):
+                self[number] = tirx.BufferLoad(self.array, [0])
+        with self.code.otherwise():
+            yield
 
     def load_singly(self, left: Expr) -> None:
         for number, offset in enumerate(self.offsets):
@@ -56,53 +71,66 @@ class _Share:
 
 
 class _Thread(NamedTuple):
-    inputs: Sequence[_Share]
-    output: _Share
+    inputs: dict[Expr, _Share]
+    outputs: dict[Expr, _Share]
+    """Both by array."""
+    elements: Elements
+    """The leaves of each element, in the registers of the inputs."""
     is_whole: Expr
     """Whether its block has all its elements, in aligned vectors."""
     left: Expr
     """Its elements exist at offsets below this."""
 
-    @property
-    def elements(self) -> Elements:
-        return [[share[number] for share in self.inputs] for number in range(len(self.output.offsets))]
-
 
 @contextlib.contextmanager
-def _each_thread(code: Code, element: Element, vectors: int, threads: int) -> Iterator[_Thread]:
-    arrays, count = [*(leaf.source for leaf in element.leaves), element.output], element.output.shape[0]
-    lanes = ACCESS_BITS // width(str(element.output.dtype))
-    per_block = vectors * threads * lanes
-    starts = functools.reduce(tirx.BitwiseOr, (address_of(array.data) for array in arrays))
+def _each_thread(code: Code, element: Element, vectors: int, threads: int, lanes: int) -> Iterator[_Thread]:
+    repeats = {x.source: element.repeats_if(x) for x in (*element.leaves, *element.places)}
+    offsets = [vector * threads * lanes + lane for vector in range(vectors) for lane in range(lanes)]
+    per_block, count = vectors * threads * lanes, element.shape[0]
+    addresses = (
+        address_of(x.data) if holds is None else choice(holds, 0, address_of(x.data)) for x, holds in repeats.items()
+    )
+    starts = functools.reduce(tirx.BitwiseOr, addresses)
     whole = code.named(choice(equal(starts & (ACCESS_BITS // 8 - 1), 0), quotient(count, per_block), 0), "whole")
     with launch(code, ceiling(count, per_block), threads) as (block, thread):
         first = code.variable(block * per_block + thread * lanes)
-        *inputs, output = (_Share(code, array, first, vectors, threads) for array in arrays)
-        yield _Thread(inputs, output, small(block) < small(whole), small(least(count - first, per_block)))
+        shares = {x: _Share(code, x, first, offsets, element.parts_in(x), holds) for x, holds in repeats.items()}
+        inputs, outputs = ({x.source: shares[x.source] for x in side} for side in (element.leaves, element.places))
+        elements = [
+            [inputs[x.source][number * inputs[x.source].parts + element.part_of(x)] for x in element.leaves]
+            for number in range(len(offsets))
+        ]
+        yield _Thread(inputs, outputs, elements, small(block) < small(whole), small(least(count - first, per_block)))
 
 
 def _by_formula(code: Code, element: Element, thread: _Thread, arrangement: Arrangement) -> None:
     """At the tail, or with a misaligned array, only the loads and stores differ. So warps are always whole."""
     with code.when(thread.is_whole):
-        for share in thread.inputs:
-            share.move_vectors("load_vector")
+        for share in thread.inputs.values():
+            with share.unless_repeated():
+                share.move_vectors("load_vector")
     with code.otherwise():
-        for share in thread.inputs:
-            share.load_singly(thread.left)
-    for number, (result,) in enumerate(evaluate(code, [element.unexpanded], thread.elements, arrangement)):
-        thread.output[number] = result
+        for share in thread.inputs.values():
+            with share.unless_repeated():
+                share.load_singly(thread.left)
+    for number, results in enumerate(evaluate(code, element.unexpanded, thread.elements, arrangement)):
+        for place, result in zip(element.places, results, strict=True):
+            share = thread.outputs[place.source]
+            share[number * share.parts + element.part_of(place)] = result
     with code.when(thread.is_whole):
-        thread.output.move_vectors("store_vector")
+        for share in thread.outputs.values():
+            share.move_vectors("store_vector")
     with code.otherwise():
-        thread.output.store_singly(thread.left)
+        for share in thread.outputs.values():
+            share.store_singly(thread.left)
 
 
-def _by_table(code: Code, element: Element, thread: _Thread, threads: int) -> None:
+def _by_table(code: Code, element: Element, thread: _Thread, threads: int, lanes: int) -> None:
     """A thread that misses an entry has stored nothing, and starts again an element at a time."""
-    table, output = Table(code, element.unexpanded, len(thread.inputs)), thread.output
+    table, output = Table(code, element.unexpanded[0], len(thread.inputs)), thread.outputs[element.output]
     left = code.variable(thread.left)
     with code.when(thread.is_whole):
-        for share in thread.inputs:
+        for share in thread.inputs.values():
             share.move_vectors("load_vector_past_l1")  # which is left to the table
         entries = [table.entry(leaves) for leaves in thread.elements]
         with code.when(tirx.all(*(entry > 0 for entry in entries))):
@@ -114,28 +142,28 @@ def _by_table(code: Code, element: Element, thread: _Thread, threads: int) -> No
         index = [output.first + offset]
         leaves = [code.variable(element.at(leaf, index)) for leaf in element.leaves]
         code.add(tirx.BufferStore(element.output, table.result(leaves, table.filled_entry(leaves)), index))
-        with code.when(equal((offset + 1) & (output.lanes - 1), 0)):
-            code.assign(offset, offset + (threads - 1) * output.lanes)
+        with code.when(equal((offset + 1) & (lanes - 1), 0)):
+            code.assign(offset, offset + (threads - 1) * lanes)
 
 
 def lower(loop: Expr, backend: Backend) -> Expr:
     """The loop over blocks, with all that is in it."""
-    threads, vectors = loop.body.extent.value, loop.body.body.extent.value
+    threads, vectors, lanes = (each.extent.value for each in (loop.body, loop.body.body, loop.body.body.body))
     code, element = Code(backend), Element(nodes_of(loop, s_tir.SBlockRealize)[0], backend)
 
     def load(index: Expr) -> list[Expr]:
         return [code.variable(element.at(leaf, [index])) for leaf in element.leaves]
 
     def store(index: Expr, results: Sequence[Expr]) -> None:
-        code.add(tirx.BufferStore(element.output, results[0], [index]))
+        code.add(*element.stores([index], results))
 
-    if is_very_long(element.formula):
-        sort_by_method(code, [element.unexpanded], load, store, element.output.shape[0], threads, vectors)
+    if element.is_very_long:
+        sort_by_method(code, element.unexpanded, load, store, element.shape[0], threads, vectors)
         return code.finished()
     arrangement = Arrangement(str(loop.annotations["intervals"]), threads, int(loop.annotations.get("round", 1)))
-    with _each_thread(code, element, vectors, threads) as thread:
+    with _each_thread(code, element, vectors, threads, lanes) as thread:
         if arrangement.intervals == "table":
-            _by_table(code, element, thread, threads)
+            _by_table(code, element, thread, threads, lanes)
         else:
             _by_formula(code, element, thread, arrangement)
     return code.finished()
