@@ -92,7 +92,9 @@ def test_errors_come_before_anything_is_computed():
 def test_a_task_takes_one_thread_unless_told_otherwise(monkeypatch):
     seen, x = [], da.ones(3)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8))
-    monkeypatch.setattr(cpu, "run", lambda task, inputs, outs: outs[0].size and seen.append(tvmops.get_num_threads()))
+    monkeypatch.setattr(
+        cpu, "run", lambda task, inputs, outs, _: outs[0].size and seen.append(tvmops.get_num_threads())
+    )
     j0(x).compute()
     j0(np.ones(3)[::2])
     monkeypatch.setenv("TVMOPS_NUM_THREADS", "3")

@@ -16,10 +16,11 @@ from ..scalar.formats import COMPLEX, FLOATS, SIGNED, UNSIGNED, complex_dtype
 from .dynamo import call_unread, dynamo_is_reading
 from .libraries import library_for, library_of
 
-NUMBERS = (bool, int, float, complex)
+NUMBERS = frozenset((bool, int, float, complex))
 """They are weak: they take the precision of the arrays beside them."""
 _REAL = frozenset((*FLOATS, "bool", *SIGNED, *UNSIGNED))
 _INEXACT = frozenset((*FLOATS, *COMPLEX))
+_JUST_INT = frozenset([int])  # which leaves out a traced or symbolic whole number
 _REMEMBERED_PLANS = 4096
 
 _addressed = AddressedLibrary.by_class
@@ -46,7 +47,7 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
         result = call_unread(call, op, mode, operands, out, whole_numbers)
         return result if out is None or type(out) is tuple else out
     addressed = _addressed.get(type(operands[-1]))
-    if addressed and (not whole_numbers or all(type(number) is int for number in whole_numbers)):
+    if addressed and (not whole_numbers or _JUST_INT.issuperset(map(type, whole_numbers))):
         latest = _latest[op].get(mode)
         if out is None and latest and latest.whole_numbers == whole_numbers and latest.guard(operands):
             return latest.run(operands, None)
@@ -60,7 +61,7 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
         return taken
     task, inputs = prepare(library, leader, op, mode, operands, whole_numbers)
     results = library.run(task, inputs, check_out(library, task, inputs[0], out))
-    return packed([weakened(result, *operands) for result in results])
+    return weakened(results[0], *operands) if len(results) == 1 else tuple([weakened(y, *operands) for y in results])
 
 
 def packed(results: Sequence[Any]) -> Any:
@@ -131,13 +132,16 @@ def task_of(
 ) -> tuple[Task, list[Any]]:
     """As `prepare`, but a Python number that is weak stays a number."""
     signature, kept = OPERATORS[op].signature, dtypes_of(op, mode)
-    inputs, dtypes = list(operands), list[Any]()
+    inputs = list(operands)
+    dtypes: list[Any] = [None] * len(inputs)
     for at, x in enumerate(operands):
         # The only array of an operator is never weak, not even beside dy.
         if type(x) not in NUMBERS or (at == 0 and len(signature.arrays) == 1):
             inputs[at] = x = library.accept(x, leader)
-        dtypes.append(None if type(x) in NUMBERS else library.dtype_of(x))
-        if (dtype := "complex128" if type(x) is complex else dtypes[at]) and dtype not in _REAL:
+            dtypes[at] = dtype = library.dtype_of(x)
+        else:
+            dtype = "complex128" if type(x) is complex else "float64"
+        if dtype not in _REAL:
             _check_not_real(op, mode, at, dtype)
     if len(inputs) == 1:
         dtype, shape = dtypes[0] if dtypes[0] in kept else library.default_float(), tuple(inputs[0].shape)
@@ -172,28 +176,29 @@ def _promoted(library: Library, op: str, mode: str, inputs: Sequence[Any], dtype
     if mode == "vjp":  # dy multiplies the derivative, which is a float
         dtype = dtypes[0] if dtypes[0] in FLOATS else library.default_float()
         return library.product_type(dtype, *inputs) if dtypes[1] else dtype
-    is_integer_order = bool(OPERATORS[op].signature.orders) and dtypes[0] not in FLOATS
-    typed = [at for at in range(is_integer_order, len(dtypes)) if dtypes[at]]
-    inexact = [at for at in typed if dtypes[at] in _INEXACT]
-    if len(inexact) > 1:  # in PyTorch an array with no axes yields to one that has some, so that one comes first
-        inexact.sort(key=lambda at: (dtypes[at] not in COMPLEX, not inputs[at].shape))
-    dtype = dtypes[inexact[0]] if inexact else library.default_float()
-    for at in typed if inexact else ():
-        if at != inexact[0]:
-            dtype = library.product_type(dtype, inputs[inexact[0]], inputs[at])
+    start = int(OPERATORS[op].signature.orders is not None and dtypes[0] not in FLOATS)
+    first = None
+    for at in range(start, len(dtypes)):
+        # In PyTorch an array with no axes yields to one that has some, so the product starts from such a one.
+        if dtypes[at] in _INEXACT and (first is None or inputs[at].shape or dtypes[at] in COMPLEX):
+            first = at
+    dtype = library.default_float() if first is None else dtypes[first]
+    for at in range(start, len(dtypes)):
+        if first is not None and at != first and dtypes[at]:
+            dtype = library.product_type(dtype, inputs[first], inputs[at])
     return complex_dtype(dtype) if dtypes[-1] in COMPLEX or type(inputs[-1]) is complex else dtype
 
 
 def _broadcast(library: Library, op: str, mode: str, inputs: Sequence[Any]) -> tuple[int, ...]:
-    shapes = [() if type(x) in NUMBERS else tuple(x.shape) for x in inputs]
     main = len(inputs) - 1 - (mode == "vjp")
-    shape = shapes[main]
-    for at, own in enumerate(shapes):
-        try:
-            shape = shape if at == main else library.broadcast_shapes(shape, own)
-        except ValueError:
-            name = _operand_name(op, at)
-            raise ValueError(f"{name} has shape {own}, which does not broadcast with the input's {shape}") from None
+    shape = () if type(inputs[main]) in NUMBERS else tuple(inputs[main].shape)
+    for at, x in enumerate(inputs):
+        if at != main and type(x) not in NUMBERS and (own := tuple(x.shape)):
+            try:
+                shape = library.broadcast_shapes(shape, own)
+            except ValueError:
+                name = _operand_name(op, at)
+                raise ValueError(f"{name} has shape {own}, which does not broadcast with the input's {shape}") from None
     return shape
 
 

@@ -15,6 +15,7 @@ from ..runtime.task import Task
 
 _MOST_AXES = 64
 _BARE = frozenset((np.ndarray, float, int))
+_PLAIN = frozenset((np.ndarray, type(None)))
 _OPERATORS = ("__add__", "__sub__", "__mul__", "__truediv__", "__pow__", "__neg__", "__lt__", "__eq__", "sum", "mean")
 
 
@@ -151,20 +152,35 @@ class NumPy(NumPyLike):
             raise ValueError("out is read-only")
 
     def run(self, task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray | None]) -> list[Any]:
-        subclassed = [array for array in inputs if type(array) is not np.ndarray]
-        masked = [array for array in subclassed if _is_masked(type(array))] if subclassed else []
-        if masked and not all(out is None or _is_masked(type(out)) for out in outs):
-            raise TypeError("out must be a masked array, or the input's mask would be lost")
-        bare = [np.asarray(array) for array in inputs] if subclassed else inputs
-        results = [
-            _new_result(task.shape, dtype, bare) if out is None else np.asarray(out)
-            for out, dtype in zip(outs, task.kernel.result_dtypes, strict=True)
-        ]
-        cpu.run(task, bare, results)
-        return [_returned(result, out, subclassed, masked) for result, out in zip(results, outs, strict=True)]
+        if not _PLAIN.issuperset(map(type, inputs)) or not _PLAIN.issuperset(map(type, outs)):
+            return _run_on_subclasses(task, inputs, outs)
+        results = _filled(task, inputs, outs)
+        return results if task.shape else list(map(_returned, results, outs))
 
 
-def _returned(result: np.ndarray, out: Any, subclassed: Sequence[np.ndarray], masked: Sequence[np.ndarray]) -> Any:
+def _filled(task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray | None]) -> list[np.ndarray]:
+    results, are_new = [], True
+    for at, dtype in enumerate(task.kernel.result_dtypes):
+        if (out := outs[at]) is not None:
+            are_new = False
+        elif (model := cpu.layout_model(task.shape, inputs)) is not None:
+            out = np.empty_like(model, dtype_named(dtype))
+        results.append(np.empty(task.shape, dtype_named(dtype)) if out is None else out)
+    cpu.run(task, inputs, results, are_new)
+    return results
+
+
+def _run_on_subclasses(task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray | None]) -> list[Any]:
+    """Where an input or an out belongs to a subclass."""
+    subclassed = [array for array in inputs if type(array) is not np.ndarray]
+    masked = [array for array in subclassed if _is_masked(type(array))]
+    if masked and not all(out is None or _is_masked(type(out)) for out in outs):
+        raise TypeError("out must be a masked array, or the input's mask would be lost")
+    results = _filled(task, list(map(np.asarray, inputs)), [None if out is None else np.asarray(out) for out in outs])
+    return [_returned(result, outs[at], subclassed, masked) for at, result in enumerate(results)]
+
+
+def _returned(result: np.ndarray, out: Any, subclassed: Sequence[Any] = (), masked: Sequence[Any] = ()) -> Any:
     """A result as a ufunc would return it: in `out`, as a scalar, or in the inputs' subclass and with their masks."""
     if out is not None:
         if _is_masked(type(out)):
@@ -181,11 +197,6 @@ def _returned(result: np.ndarray, out: Any, subclassed: Sequence[np.ndarray], ma
 
 def _wrapped(result: np.ndarray, subclassed: Sequence[np.ndarray]) -> Any:
     return max(subclassed, key=lambda array: array.__array_priority__).__array_wrap__(result)
-
-
-def _new_result(shape: tuple[int, ...], dtype: str, inputs: Sequence[np.ndarray]) -> np.ndarray:
-    model = cpu.layout_model(shape, inputs)
-    return np.empty(shape, dtype_named(dtype)) if model is None else np.empty_like(model, dtype_named(dtype))
 
 
 def _mask_like(result: Any, masked: Sequence[np.ndarray]) -> None:

@@ -45,22 +45,21 @@ class Function:
     def _unplanned(self, *operands_and_out: Any) -> Any:
         return call(self.op, self.mode, operands_and_out[:-1], operands_and_out[-1])
 
-    def _plan(self, *operands: Any) -> Callable[..., Any]:
-        return plan_on_numpy(task_of(NUMPY, None, self.op, self.mode, operands)[0], operands, self._unplanned)
+    def _planned(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
+        task, _ = task_of(NUMPY, None, self.op, self.mode, operands)
+        return self._plans.setdefault(key, plan_on_numpy(task, operands, self._unplanned))
 
     def _new_plan(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
-        first, *others = operands
-        if type(first) is int and len(OPERATORS[self.op].signature.arrays) == 1:
-            plan = self._unplanned  # NumPy gives it a type by its value
-        elif self._orders and type(first) in (int, float) and getattr(others[-1], "dtype", "d") not in ("d", "D"):
-            # An order is never rounded, so its value chooses between single and double precision.
-            single, double = self._plan(0.0, *others), self._plan(0.1, *others)
+        def by_order(v: float, *others_and_out: Any) -> Any:
+            own = key, is_float32(v)
+            return (self._plans.get(own) or self._planned(own, v, *others_and_out[:-1]))(v, *others_and_out)
 
-            def plan(*operands_and_out: Any) -> Any:
-                return (single if is_float32(operands_and_out[0]) else double)(*operands_and_out)
-        else:
-            plan = self._plan(*operands)
-        return self._plans.setdefault(key, plan)
+        if type(operands[0]) is int and len(OPERATORS[self.op].signature.arrays) == 1:
+            return self._plans.setdefault(key, self._unplanned)  # NumPy gives it a type by its value
+        is_double = getattr(operands[-1], "dtype", np.float64) in (np.float64, np.complex128)
+        if self._orders and type(operands[0]) in (int, float) and not is_double:
+            return self._plans.setdefault(key, by_order)  # an order is never rounded, so its value chooses the kernel
+        return self._planned(key, *operands)
 
 
 @functools.cache

@@ -31,12 +31,19 @@ class ArrayTypes(NamedTuple):
     storages: tuple[np.dtype, ...]
     itemsize: int
     """The largest. Work is measured in bytes of this type."""
+    results: int
+    without_order: "ArrayTypes | None" = None
+    """If the kernel takes an order, the same for its other arrays."""
 
 
 @functools.cache
 def array_types(kernel: Kernel) -> ArrayTypes:
     dtypes = tuple(map(dtype_named, kernel.input_dtypes + kernel.result_dtypes))
-    return ArrayTypes(dtypes, tuple(map(np.dtype, storages_of(kernel))), max(dtype.itemsize for dtype in dtypes))
+    storages = tuple(map(np.dtype, storages_of(kernel)))
+    sizes = max(dtype.itemsize for dtype in dtypes), len(kernel.result_dtypes)
+    return ArrayTypes(
+        dtypes, storages, *sizes, ArrayTypes(dtypes[1:], storages[1:], *sizes) if kernel.takes_order else None
+    )
 
 
 def layout_of(array: np.ndarray) -> Layout:
@@ -61,15 +68,21 @@ def empty_aligned(shape: tuple[int, ...], dtype: Any, model: np.ndarray | None =
     return np.ndarray([shape[axis] for axis in axes], dtype, memory, offset).transpose(np.argsort(axes))
 
 
-def run(task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray]) -> None:
-    """Inputs may need broadcasting and casting, and may overlap `outs`, which have the results' shape and types."""
+def run(task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray], are_new: bool = False) -> None:
+    """`outs` have the results' shape and types. Inputs may need broadcasting and casting.
+
+    They may also overlap `outs`, unless those `are_new`.
+    """
     if (size := outs[0].size) == 0:
         return
     types, lone_order = array_types(task.computing), None
-    if task.kernel.takes_order and (inputs[0].size == 1 or not any(inputs[0].strides)):
-        lone_order, inputs = inputs[0].flat[:1].astype(types.dtypes[0]), inputs[1:]
-        types = ArrayTypes(types.dtypes[1:], types.storages[1:], types.itemsize)
-    arrays = [*[_safe_from(outs, array) for array in inputs], *outs]
+    if types.without_order and (inputs[0].size == 1 or not any(inputs[0].strides)):
+        lone_order, inputs, types = inputs[0].flat[:1].astype(types.dtypes[0]), inputs[1:], types.without_order
+    arrays = []
+    for array in inputs:
+        array = array if are_new else _safe_from(outs, array)
+        arrays.append(array if array.shape == task.shape else np.broadcast_to(array, task.shape))
+    arrays += outs
     if not outs[0].flags.c_contiguous:
         task, axes = task.in_memory_order(outs[0].strides)
         arrays = [array.transpose(axes) for array in arrays]
@@ -106,7 +119,7 @@ def _run_pieces(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], ty
 
 
 def _safe_from(outs: Sequence[np.ndarray], array: np.ndarray) -> np.ndarray:
-    """The input in the results' shape, copied only if writing a result could spoil elements not yet read."""
+    """The input, copied only if writing a result could spoil elements not yet read."""
     for out in outs:
         if (
             array is not out
@@ -114,7 +127,7 @@ def _safe_from(outs: Sequence[np.ndarray], array: np.ndarray) -> np.ndarray:
             and not layout_of(array).coincides(layout_of(out))
         ):
             array = array.copy(order="K")
-    return array if array.shape == out.shape else np.broadcast_to(array, out.shape)
+    return array
 
 
 def _is_ready(array: np.ndarray, dtype: np.dtype) -> bool:
@@ -123,15 +136,17 @@ def _is_ready(array: np.ndarray, dtype: np.dtype) -> bool:
 
 def _run_block(compiled: Compiled, task: Task, arrays: Sequence[np.ndarray], types: ArrayTypes) -> None:
     """`arrays` are the inputs and then the results."""
-    first_result, shape = len(arrays) - len(task.kernel.signature.results), task.argument_shape
+    first_result, shape = len(arrays) - types.results, task.argument_shape
     arguments, staged_results = [], []
     for at, array in enumerate(arrays):
+        dtype, storage = types.dtypes[at], types.storages[at]
         if at < first_result:
-            array = np.asarray(array, types.dtypes[at], order="C")
-        elif not _is_ready(array, types.dtypes[at]):
-            array = np.empty(array.shape, types.dtypes[at])
+            array = np.asarray(array, dtype, order="C")
+        elif not _is_ready(array, dtype):
+            array = np.empty(array.shape, dtype)
             staged_results.append((at, array))
-        arguments.append(exported(array.ravel().view(types.storages[at]).reshape(shape)))
+        array = array.ravel() if storage is dtype else array.ravel().view(storage)
+        arguments.append(exported(array if len(shape) == 1 else array.reshape(shape)))
     compiled(*arguments, *task.scalars)
     for at, result in staged_results:
         arrays[at][...] = narrowed(result, task.narrowings[at - first_result]) if task.wider else result

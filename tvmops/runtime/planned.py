@@ -44,7 +44,7 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
 
     It serves dense arrays of one shape that need one thread, and passes any other call to `otherwise`.
     """
-    kernel, (dtypes, storages, itemsize) = task.computing, array_types(task.computing)
+    kernel, (dtypes, storages, itemsize, *_) = task.computing, array_types(task.computing)
     xs, ys = _names("x", operands), _names("y", kernel.result_dtypes)
     arrays = [x for x, operand in zip(xs, operands, strict=True) if type(operand) is np.ndarray]
     give_up = f"    return otherwise({', '.join(xs)}, out)"
@@ -55,7 +55,8 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
         if x in arrays:
             arguments.append(x if operand.dtype == dtypes[at] else f"{x}.astype(type{at})")
         else:
-            arguments.append(f"array([{x}], type{at})" if is_order or not arrays else f"full(shape, {x}, type{at})")
+            element = f"array([{x}], type{at})"
+            arguments.append(element if is_order or not arrays else f"{element}.repeat(size).reshape(shape)")
         copies |= arguments[-1] != x and not is_order
     arguments += ys
 
@@ -73,7 +74,9 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
         fits = ["shape", "size", *(f"{x}.shape == shape" for x in others)]
         fits += [f"{x}.flags.num & {PLAIN} == {PLAIN}" for x in arrays]
         if len(ys) == 1 and not task.wider:
-            fits.append(f"(out is None or suits(out, type{len(xs)}, {', '.join(arrays)}))")
+            suits = ["type(out) is ndarray and out.flags.carray and out.shape == shape", f"out.dtype == type{len(xs)}"]
+            suits += [f"(out is {x} or not may_share_memory({x}, out))" for x in arrays]
+            fits.append(f"(out is None or {' and '.join(suits)})")
             allocations[0] += " if out is None else out"
         else:
             fits.append("out is None")
@@ -87,25 +90,15 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
         body += ["if len(shape) == 1:", "    " + launch(""), "else:", "    " + launch(".ravel()")]
 
     compiled = load_kernel(kernel)
-    names: dict[str, Any] = {"array": np.array, "empty": np.empty, "full": np.full}
-    names |= {"narrowed": narrowed, "weakened": weakened}
-    names |= {"compiled": compiled, "otherwise": otherwise, "suits": _suits, "timed": _timer(kernel, compiled)}
+    names: dict[str, Any] = {"array": np.array, "empty": np.empty}
+    names |= {"ndarray": np.ndarray, "may_share_memory": np.may_share_memory, "narrowed": narrowed}
+    names |= {"weakened": weakened, "compiled": compiled, "otherwise": otherwise, "timed": _timer(kernel, compiled)}
     names |= dict(zip(_names("type", dtypes) + _names("storage", storages), dtypes + storages, strict=True))
     return written_out("run", [*xs, "out"], [*body, f"return {', '.join(results)}"], names)
 
 
 def _names(prefix: str, items: Sequence[Any]) -> list[str]:
     return [f"{prefix}{at}" for at in range(len(items))]
-
-
-def _suits(out: Any, dtype: np.dtype, *inputs: np.ndarray) -> bool:
-    """Whether a kernel can write to `out` as it is."""
-    if not (type(out) is np.ndarray and out.flags.carray and out.shape == inputs[0].shape and out.dtype == dtype):
-        return False
-    for x in inputs:  # noqa: SIM110 - a generator takes longer
-        if x is not out and np.may_share_memory(x, out):
-            return False
-    return True
 
 
 def _timer(kernel: Kernel, compiled: Compiled) -> Callable[[int], Compiled | None]:

@@ -33,10 +33,14 @@ class Task(NamedTuple):
         """For each result, the types that it is converted to in turn after the kernel has written it."""
         return tuple(map(_narrowing, self.computing.result_dtypes, self.kernel.result_dtypes))
 
+    @property
+    def _is_triangle(self) -> bool:
+        return OPERATORS[self.kernel.op].signature.core_axes > 0
+
     def in_memory_order(self, strides: Sequence[int]) -> tuple["Task", list[int]]:
         """The same work on arrays transposed by the returned axes, which makes a dense result C-contiguous."""
         axes, kernel, numbers = memory_order(strides), self.kernel, self.whole_numbers
-        if kernel.signature.core_axes:
+        if self._is_triangle:
             matrix = [axis for axis in axes if axis >= len(axes) - 2]
             axes = [axis for axis in axes if axis not in matrix] + matrix
             if matrix[0] > matrix[1]:
@@ -51,12 +55,12 @@ class Task(NamedTuple):
     @property
     def argument_shape(self) -> tuple[int, ...]:
         """The last length is left open, because the storage type may be narrower than an element."""
-        return (math.prod(self.shape[:-2]), self.shape[-2], -1) if self.kernel.signature.core_axes else (-1,)
+        return (math.prod(self.shape[:-2]), self.shape[-2], -1) if self.whole_numbers and self._is_triangle else (-1,)
 
     @property
     def scalars(self) -> tuple[int, ...]:
         """The whole numbers as the kernel takes them: a diagonal beyond the matrix is moved to its edge."""
-        if not self.kernel.signature.core_axes:
+        if not (self.whole_numbers and self._is_triangle):
             return self.whole_numbers
         return (min(max(self.whole_numbers[0], -self.shape[-2]), self.shape[-1]),)
 
