@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from .abi.errors import TvmopsError
 from .abi.forks import fork_waits as _fork_waits
-from .api import operators as _functions
 from .api.eager import maximum, mean, minimum, where
 from .api.eager import sum as sum
 from .api.jit import jit
 from .api.libraries import load_binding as _load_binding
+from .api.public import *  # noqa: F403
 from .api.running import masked as _masks  # noqa: F401 - the NumPy binding needs it, and a fork must not find it half imported
 from .api.transforms import grad, value_and_grad, vjp, vmap
 from .ops import OPERATORS as _OPERATORS
@@ -47,11 +47,6 @@ if TYPE_CHECKING:
     from .tuning.api import compare as compare
     from .tuning.api import tune as tune
 
-    tril: _functions.Function
-    triu: _functions.Function
-
-    def __getattr__(name: str) -> _functions.Function: ...
-
 else:
 
     @_fork_waits()
@@ -74,7 +69,6 @@ else:
         return [*globals(), "export", "load"]
 
 
-globals().update({name: _functions.function(name, "value") for name in _OPERATORS})
 __all__ += [name for name in _OPERATORS if name != "abs"]  # a star import leaves Python's own abs and sum alone
 __doc__ = (__doc__ or "") + "".join(f"\n    {name:12}  {operator.summary}" for name, operator in _OPERATORS.items())
 

@@ -1,5 +1,6 @@
 """The public objects: one for each operator, with names, help and pickling."""
 
+import ast
 import builtins
 import copy
 import inspect
@@ -15,8 +16,9 @@ from runtime_helpers import assert_same_bits, by_kernel, run_python, sample
 import tvmops
 from tvmops import grad, j0, tril, vjp
 from tvmops.abi.kernels import modes_of
+from tvmops.api import reference
 from tvmops.api.operators import function
-from tvmops.ops import OPERATORS, Elementwise
+from tvmops.ops import OPERATORS
 
 
 @pytest.mark.parametrize("name", OPERATORS)
@@ -41,12 +43,25 @@ def test_a_pickle_loads_in_a_fresh_process():
     assert float(run_python(code)) == vjp(j0)(2.0, 3.0)
 
 
-@pytest.mark.parametrize("name", [name for name, operator in OPERATORS.items() if isinstance(operator, Elementwise)])
+@pytest.mark.parametrize("name", [name for name in OPERATORS if "vjp" in modes_of(name) and "grad2" in modes_of(name)])
 def test_each_name_runs_its_own_kernels(name):
     op, x, dy = getattr(tvmops, name), sample(37), sample(37, seed=1)
     assert_same_bits(op(x), by_kernel(name, "value", x))
     assert_same_bits(grad(op, argnums=0)(x), by_kernel(name, "grad", x))
     assert_same_bits(vjp(op)(x, dy), by_kernel(name, "vjp", x, dy))
+
+
+def test_the_stub_and_the_reference_page_are_current():
+    for path, text in reference.files().items():
+        assert path.read_text() == text, "run `python -m tvmops.api.reference`"
+
+
+def test_the_stub_has_the_real_parameters():
+    declared = {node.name: node.args for node in ast.parse(reference.stub()).body if isinstance(node, ast.FunctionDef)}
+    assert declared.keys() == OPERATORS.keys()
+    for name, arguments in declared.items():
+        names = [argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)]
+        assert names == list(inspect.signature(getattr(tvmops, name)).parameters)
 
 
 def test_signatures():

@@ -10,7 +10,7 @@ from .manifest import home
 from .targets import Target
 
 _DEFAULT_MB = 512
-_BLOCK = 4096  # the least that a file counts for
+_BLOCK = 4096  # a file counts as at least so many bytes
 _IN_USE = 3600  # seconds for which a draft or a lock may still be another process's
 
 

@@ -52,7 +52,7 @@ class Manifest:
     """By kernel name: its "symbol" in the library, its "content" digest, and its "schedule" with an "origin".
 
     "tuned", if present, lists a further "symbol" and "schedule" for each "device" with winners, by precedence.
-    "slow_divider", if present, is the default's symbol on a CPU that has one.
+    "slow_divider", if present, replaces the default's symbol on a CPU whose divisions and roots are slow.
     """
 
     @classmethod

@@ -15,7 +15,7 @@ from ..abi.versions import release
 from ..runtime.library import Library
 from .numpy import LIBRARY as NUMPY
 
-# By file, its package and array classes. A JAX tracer is a jax.Array to isinstance() only.
+# For each binding, its library's package and array classes. A JAX tracer is a jax.Array to isinstance() only.
 _ARRAY_CLASSES = {
     "torch": ("torch", "Tensor"),
     "torch_fx": ("torch.fx", "Proxy"),
@@ -34,38 +34,38 @@ def package_importer(kind: type) -> Any:
     return next((package.from_dlpack for package in packages if package and hasattr(package, "from_dlpack")), None)
 
 
-def _file_for(kind: type) -> str | None:
-    for file, (package, *names) in _ARRAY_CLASSES.items():
+def _binding_for(kind: type) -> str | None:
+    for binding, (package, *names) in _ARRAY_CLASSES.items():
         module = sys.modules.get(package)
         # It may be a mock, or another thread may still be importing it. Then it has made no array.
         with contextlib.suppress(AttributeError, TypeError):
             if module and any(issubclass(kind, attrgetter(name)(module)) for name in names):
-                return file
+                return binding
     if hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray | np.generic):
         return "dlpack" if hasattr(kind, "__array_namespace__") or package_importer(kind) else None
     return None
 
 
 def check_version(package: str) -> None:
-    """Of a framework that has been imported."""
+    """Raise if a framework, which has been imported, is too old for its binding."""
     (name, oldest), installed = _FRAMEWORKS[package], str(sys.modules[package].__version__)
     if release(installed) < release(oldest):
         raise TvmopsError(f"tvmops needs {name} {oldest} or later, and {installed} is installed")
 
 
 @fork_waits()
-def load_binding(file: str) -> Library:
-    if file in _FRAMEWORKS:
-        check_version(file)
+def load_binding(name: str) -> Library:
+    if name in _FRAMEWORKS:
+        check_version(name)
     from ..interop import binding_of
 
-    return binding_of(file)
+    return binding_of(name)
 
 
 @functools.lru_cache(maxsize=256)
 def library_of_class(kind: type) -> Library:
-    file = _file_for(kind)
-    return load_binding(file) if file else NUMPY
+    binding = _binding_for(kind)
+    return load_binding(binding) if binding else NUMPY
 
 
 def library_of(value: Any) -> Library:
@@ -77,12 +77,12 @@ def library_of(value: Any) -> Library:
 
 
 def with_numbers(operands: Sequence[Any]) -> list[Any]:
-    """With a plain Python number for each scalar, such as np.sqrt(2), that the call's library takes for one."""
+    """The operands, with a Python number in place of each scalar, such as np.sqrt(2), that their library treats so."""
 
     def plain(x: Any) -> Any:
         if isinstance(x, np.integer | np.floating):
             return x.item() if library_for(operands)[0].takes_as_number(x) else x
-        # JAX hands its custom rules numbers of a subclass, whose `dtype` is not that of their memory.
+        # JAX gives its custom rules numbers of a subclass, whose `dtype` is not that of their memory.
         return float(x) if isinstance(x, float) else int(x) if isinstance(x, int) and type(x) is not bool else x
 
     return list(map(plain, operands))

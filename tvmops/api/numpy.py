@@ -24,9 +24,9 @@ def _is_masked(kind: type) -> bool:
 
 
 def subclass_disagreement(traits: Any, kind: type) -> str | None:
-    """See `Binding.disagreement`."""
+    """`Binding.disagreement` for a subclass of ndarray."""
     if _is_masked(kind):
-        # Their arithmetic also has its own types, which only a plain call needs to match.
+        # Masked arithmetic also promotes in its own way. That matters only if the function could run without a graph.
         differs = traits.divides or (traits.has_arithmetic and not traits.is_transformed)
         return "take masked arrays, whose / and ** mask more elements; use x.filled()" if differs else None
     overrides = any(getattr(kind, name) is not getattr(np.ndarray, name) for name in _OPERATORS)
@@ -69,7 +69,7 @@ class NumPyLike(Library):
             return array.copy() if hasattr(array, "copy") else array
         if earlier is not None and earlier.shape == array.shape and earlier.tobytes() == array.tobytes():
             return earlier
-        # What is broadcast is copied once.
+        # An element that broadcasting repeats is copied only once.
         stored = array[tuple(slice(None if stride else 1) for stride in array.strides)] if 0 in array.strides else array
         return array.copy("K") if stored is array else np.broadcast_to(stored.copy("K"), array.shape)
 

@@ -54,7 +54,7 @@ def _step(step: Step, start: Sequence[int], shape: Sequence[int], model: Any, *c
 
 
 def _axes(ndim: int) -> tuple[int, ...]:
-    """Counted from the last, as broadcasting pairs them."""
+    """Names for an array's axes, counted from the last, as broadcasting pairs them."""
     return tuple(range(-ndim, 0))
 
 
@@ -88,6 +88,7 @@ def _pointwise(function: Any, name: str, operands: Sequence[Any], meta: Any) -> 
 
 
 def _by_place(call: OperatorCall, operands: Sequence[Any], meta: Any) -> da.Array:
+    """For a triangle, whose tasks must know where their chunk lies."""
     arrays = [each for each in operands if isinstance(each, da.Array)]
     spread = iter(da.broadcast_arrays(*arrays, subok=True) if len(arrays) > 1 else arrays)
     operands = [next(spread) if isinstance(each, da.Array) else each for each in operands]
@@ -98,7 +99,7 @@ def _by_place(call: OperatorCall, operands: Sequence[Any], meta: Any) -> da.Arra
 
 
 def _taken(lists: da.Array, place: int, dtype: Any, summed: Sequence[int] = ()) -> da.Array:
-    """One result, from tasks that give several."""
+    """One result, from an array whose tasks each give a sequence of results."""
     chunks = [(1,) * len(own) if axis in summed else own for axis, own in enumerate(lists.chunks)]
     return lists.map_blocks(operator.itemgetter(place), chunks=tuple(chunks), meta=_meta([lists], lists.ndim, dtype))
 
@@ -181,7 +182,7 @@ class Dask(Wrapper):
 
 
 def _spans(result: Sequence[int], shapes: Sequence[Sequence[Any]]) -> bool:
-    """Whether every operand broadcasts to it. One that the function never reads need not."""
+    """Whether every operand broadcasts to the result's shape. One that the function never reads need not."""
     return all(
         len(own) <= len(result) and all(n in (1, result[axis]) for axis, n in enumerate(_known(own), -len(own)))
         for own in shapes

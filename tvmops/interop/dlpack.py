@@ -13,7 +13,7 @@ from .wrapper import OperatorCall, Wrapper, run_unwrapped
 
 
 def _view(array: Any) -> Any:
-    """As a NumPy or CuPy array. Each exchange makes the taker's stream wait for the giver's, without the host."""
+    """The array as NumPy's or CuPy's. DLPack makes the consumer's stream wait for the producer's, but not the host."""
     kind, device = type(array).__name__, array.__dlpack_device__()[0]
     if device in HOST_ARRAY_TYPES:
         return np.from_dlpack(array)
@@ -67,7 +67,7 @@ class DLPack(Wrapper):
         results = call(*views[: len(operands)], out=tuple(views[len(operands) :]))
         returned = []
         for result, given in zip(unpacked(results), unpacked(out), strict=True):
-            # Handing it back also makes the owner's stream wait for the kernel.
+            # Importing it also makes the owner's stream wait for the kernel.
             imported = result if result is given else _like(model, result)
             returned.append(imported if given is None else given)
         return packed(returned)

@@ -60,7 +60,7 @@ def _column(result: Any, operands: Sequence[Any]) -> Any:
 
 
 def _labelled(result: Any, operands: Sequence[Any]) -> Any:
-    """A result of vectors with the labels of the first that has any, and the name that all share."""
+    """The result of a call on vectors. It gets the index of the first Series, and the name that all share."""
     vectors = [each for each in operands if isinstance(each, _VECTORS)]
     if np.shape(result) != vectors[0].shape:
         return result
@@ -117,7 +117,7 @@ def _framed(result: Any, axes: Sequence[pd.Index], model: Any) -> pd.DataFrame:
 
 
 def _of_graph(result: Any, sources: Sequence[frozenset[tuple[int, int]]], operands: Sequence[Any]) -> Any:
-    """Each axis takes the labels of its first source, which is an operand and a dimension."""
+    """A graph's result, labelled. `sources` has the (operand, axis) pairs that each of its axes comes from."""
     found = [[(operands[place], dimension) for place, dimension in sorted(own)] for own in sources]
     if result is np.ma.masked:
         return pd.NA

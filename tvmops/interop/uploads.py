@@ -11,7 +11,7 @@ import numpy as np
 from ..abi.errors import TvmopsError
 
 MOST_BYTES = 64 << 20
-_LEAST_BYTES = 64 << 10  # that a copy counts for, which bounds their number
+_LEAST_BYTES = 64 << 10  # a copy counts as at least this much, which bounds their number
 
 
 class _Copy(NamedTuple):

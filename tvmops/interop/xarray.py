@@ -19,12 +19,12 @@ _ARRAYS = (xr.DataArray, xr.Variable)
 
 
 def _unless_pandas(operand: Any) -> Any:
-    """It is paired by position, as in xarray's arithmetic. apply_ufunc would take a Series for a Dataset."""
+    """A pandas operand is paired by position, as in xarray. apply_ufunc would take a Series for a Dataset."""
     return np.asarray(operand) if library_of(operand).name == "pandas" else operand
 
 
 def _attrs_rule() -> Any:
-    """As in xarray's arithmetic."""
+    """Which attributes a result keeps, as in xarray's arithmetic."""
     return "drop" if xr.get_options()["keep_attrs"] is False else "drop_conflicts"
 
 

@@ -17,14 +17,14 @@ class Place(NamedTuple):
     device: str  # "cpu" or "cuda"
     number: int
     stream: Callable[[], int]
-    """Gives the library's current one."""
+    """Gives the library's current CUDA stream."""
 
 
 HOST = Place("cpu", 0, int)
 
 
 class Slot(NamedTuple):
-    """An argument that each call gives: a dense array's address, or with no shape a number."""
+    """An argument that each call supplies: a dense array's address, or a number if the shape is None."""
 
     dtype: str
     shape: tuple[int, ...] | None

@@ -1,4 +1,4 @@
-"""The name of this machine's CPU or GPU. A tuned schedule is used only where it is the name that was measured."""
+"""The name of this machine's CPU or GPU. A tuned schedule is used only on a device with the name it was tuned on."""
 
 import functools
 import itertools
@@ -8,7 +8,7 @@ from pathlib import Path
 from ..abi.errors import TvmopsError
 from .driver import gpus
 
-# Virtual machines give many generations one model name, so the numbers belong to it.
+# Virtual machines give many generations one model name, so these numbers are added to the name.
 _CPU_NUMBERS = ("cpu family", "model", "CPU implementer", "CPU part")
 
 
@@ -28,7 +28,7 @@ def cpu_flags() -> frozenset[str]:
 
 
 def has_slow_divider(name: str | None = None) -> bool:
-    """Whether, on this CPU or the one of that name, a root of 512 bits takes several times as long as a refinement."""
+    """Whether this CPU, or the named one, takes much longer over a 512-bit square root than to refine an estimate."""
     return "intel" in (name or known_device_name("cpu") or "").lower()
 
 
@@ -43,7 +43,7 @@ def gpu_name(model: str, capability: str) -> str:
 
 
 def device_name(device: str) -> str:
-    """Of "cpu" or "cuda"."""
+    """The name of this machine's "cpu" or "cuda" device."""
     if device == "cpu":
         return _cpu_name()
     names = sorted({gpu_name(*gpu) for gpu in gpus()})

@@ -43,7 +43,7 @@ class Layout(NamedTuple):
         return not any(stride for stride, _ in self._steps)
 
     def may_overlap_itself(self) -> bool:
-        """Never true of what slicing and transposing make from a dense array."""
+        """Whether two elements may share memory. It is never so after slicing or transposing a dense array."""
         extent = self.itemsize
         for stride, length in sorted((abs(stride), length) for stride, length in self._steps):
             if stride < extent:

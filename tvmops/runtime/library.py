@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Binding:
-    """A kind of array that is more than its memory: one that is traced, recorded, labelled or lazy."""
+    """How tvmops treats one kind of array. It may take a call over, if the array is traced, labelled or lazy."""
 
     name: str
     precedence = 1
@@ -71,6 +71,8 @@ class Binding:
 
 
 class Library(Binding, ABC):
+    """A binding whose arrays kernels run on. `api/dispatch.py` checks a call by asking it these questions."""
+
     array_type: type[Any]
 
     def operand_type(self, array: Any) -> tuple[str, bool]:
@@ -129,7 +131,7 @@ class Library(Binding, ABC):
 
 
 class AddressedLibrary(Library):
-    """One whose arrays reach a kernel as bare addresses. All of its work is queued on its current stream."""
+    """A library whose arrays reach a kernel as bare addresses. All of its work is queued on its current stream."""
 
     by_class: ClassVar[dict[type, "AddressedLibrary"]] = {}
     """The libraries that have been imported, by the class of their arrays."""
@@ -167,7 +169,7 @@ class AddressedLibrary(Library):
 
     @abstractmethod
     def copy(self, source: Any, destination: Any) -> None:
-        """It broadcasts and converts."""
+        """Broadcasts and converts the source as needed."""
 
     def mark_written(self, out: Any) -> None:
         """Called before a kernel overwrites an array."""

@@ -52,7 +52,7 @@ class Choice:
     """Best first. A kernel comes from the first that holds it."""
     passed_over: list[PassedOver] = field(default_factory=list)
     refused: PassedOver | None = None
-    """A shipped module that failed its checks. Nothing slower quietly stands in for it."""
+    """A shipped module that failed its checks. A slower one is then not used in its place."""
 
     def holder(self, kernel: Kernel) -> Module | None:
         return next((module for module in self.modules if kernel.name in module.manifest.kernels), None)
@@ -191,7 +191,7 @@ def choose(device: str, host: Host, user: Path | None, shipped: Path) -> Choice:
 @functools.cache
 @fork_waits()
 def chosen_modules(device: str, target: str | None = None) -> Choice:
-    """What this process uses on a device, or would use if held to one target. Decided once, at first use."""
+    """What this process uses on a device, or would use if limited to one target. Decided once, at first use."""
     host, user = this_host(), None
     with contextlib.suppress(NoHomeError):
         user = user_modules()

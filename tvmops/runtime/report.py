@@ -25,7 +25,7 @@ def gpu_names() -> list[str]:
 
 
 def report(device: str, kernels: Iterable[Kernel]) -> dict[str, Any]:
-    """Plain data, ready for JSON. "error" is set if one of the kernels cannot be had."""
+    """Plain data, ready for JSON. "error" is set if one of the kernels cannot be loaded."""
     choice, host = chosen_modules(device), this_host()
     entries = {kernel: _kernel_entry(choice, kernel) for kernel in kernels}
     return {
