@@ -25,13 +25,13 @@ def i1e(x: Any, *, out: Any = None) -> Any:
     float32, float64."""
 def iv(v: Any, x: Any, *, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of real order v. The order is a real number. Types kept:
-    float16, bfloat16, float32, float64."""
+    float16, bfloat16, float32, float64, complex64, complex128."""
 def iv_ratio(v: Any, x: Any, *, out: Any = None) -> Any:
     """I_(v+1)(x) / I_v(x), for |v| up to 10^6. The order is a real number from -1,000,000 to 1,000,000. Types kept:
     float16, bfloat16, float32, float64."""
 def ive(v: Any, x: Any, *, out: Any = None) -> Any:
     """exp(-|x|) I_v(x), for a real order v. The order is a real number. Types kept: float16, bfloat16, float32,
-    float64."""
+    float64, complex64, complex128."""
 def j0(x: Any, *, out: Any = None) -> Any:
     """The Bessel function of the first kind of order 0. Types kept: float16, bfloat16, float32, float64."""
 def j1(x: Any, *, out: Any = None) -> Any:
@@ -51,10 +51,10 @@ def k1e(x: Any, *, out: Any = None) -> Any:
     float32, float64."""
 def kv(v: Any, x: Any, *, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of real order v. The order is a real number. Types kept:
-    float16, bfloat16, float32, float64."""
+    float16, bfloat16, float32, float64, complex64, complex128."""
 def kve(v: Any, x: Any, *, out: Any = None) -> Any:
     """exp(x) K_v(x), for a real order v. The order is a real number. Types kept: float16, bfloat16, float32,
-    float64."""
+    float64, complex64, complex128."""
 def log(x: Any, *, out: Any = None) -> Any:
     """The natural logarithm. Types kept: float16, bfloat16, float32, float64."""
 def log1p(x: Any, *, out: Any = None) -> Any:
@@ -72,9 +72,15 @@ def selu(x: Any, *, out: Any = None) -> Any:
     Types kept: float16, bfloat16, float32, float64, int8, int16, int32, int64."""
 def sin(x: Any, *, out: Any = None) -> Any:
     """The sine of an angle in radians. Types kept: float16, bfloat16, float32, float64."""
+def spherical_in(n: Any, z: Any, *, out: Any = None) -> Any:
+    """The modified spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_jn(v: Any, x: Any, *, out: Any = None) -> Any:
     """The spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
+def spherical_kn(n: Any, z: Any, *, out: Any = None) -> Any:
+    """The modified spherical Bessel function of the second kind of integer order n. The order is an integer from 0
+    to 1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_yn(v: Any, x: Any, *, out: Any = None) -> Any:
     """The spherical Bessel function of the second kind of integer order n. The order is an integer from 0 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""

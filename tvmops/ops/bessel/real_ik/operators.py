@@ -18,6 +18,7 @@ from ....scalar.value import Primitive, Value, at_most, fma, lazily, rarely, sel
 from ....scalar.whole_numbers import is_odd, round_nonnegative
 from ...of_order import EXPONENTIAL, LOGARITHMIC, ULPS, OfOrder
 from ...registry import register
+from ..complex.operators import OVERLOADS
 from ..equation import MOST_DERIVATIVES
 from ..i import i0e
 from ..k import k0e, k1e
@@ -228,6 +229,7 @@ def _register(name: str, wanted: Quantity, summary: str) -> None:
             orders=(-math.inf, math.inf) if wanted.is_exponential else (-HIGHEST_ORDER, HIGHEST_ORDER),
             order_edges=(_NEAR_ZERO_PER_X * RADIUS[DOUBLE], 0.5, *sorted(RADIUS.values()), LONG_FROM),
             edges=functools.partial(_edges, wanted.sign),
+            complex=OVERLOADS.get(name),
         )
     )
 

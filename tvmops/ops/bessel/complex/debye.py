@@ -1,0 +1,118 @@
+"""I and K where the order or w is large, by Debye's expansions (DLMF 10.41.3 to 10.41.6).
+
+With s = sqrt(v^2 + w^2) and eta = s - v log((v + s) / w), they are e^eta and e^-eta times series in 1 / s.
+Those fail near the turning point w = i v. There K comes from a lower order, by recurrence.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+
+from ....scalar.complex import Complex
+from ....scalar.elementary import binade, ln2, log_factors, log_from_parts
+from ....scalar.value import Value, at_least, fma, select, square_root
+from ....scalar.whole_numbers import nearest_integer
+from ..debye import debye_u, debye_v
+from .arithmetic import (
+    DOUBLE,
+    angle,
+    choose,
+    multiply_add,
+    norm,
+    polynomial,
+    reciprocal,
+    reciprocal_root,
+    unit_circle,
+    upper_root,
+)
+from .derivatives import by_equation, times_powers
+from .point import Point, Solutions, Term
+from .recurrence import Plain, cube_root_or_more, i_downward, k_upward, steps_for_i
+
+LEAST_ROOT = 33.0  # of |s|
+TURNING_RADIUS = 64.0  # from this |w| on, the expansions converge at some lower order
+SPLIT_FROM = 1.5  # times the order. Farther out, eta is so near w that only their difference is computed.
+_TERMS = 11
+
+
+def _square_of_root(v: Value, w: Complex) -> Complex:
+    return Complex(fma(v - w.imag, v + w.imag, w.real * w.real), w.real * w.imag * 2.0)
+
+
+def converges(point: Point) -> Value:
+    """Whether the first term that is left out is below 2e-14."""
+    square = square_root(norm(_square_of_root(point.v, point.w)))
+    return square * (square_root(square) - LEAST_ROOT) > point.v * square_root(norm(point.w)) * 90.0
+
+
+def _v_less_u(k: int) -> list[Fraction]:
+    return [v - u for v, u in zip(debye_v(k), debye_u(k), strict=True)]
+
+
+def _sums(row: Callable[[int], Sequence[Fraction]], v: Value, inverse: Complex) -> tuple[Complex, Complex]:
+    """A series in 1 / s for I, and the same with alternating signs for K."""
+    square = inverse * inverse
+    terms = [polynomial(square * (v * v), row(k)) for k in range(_TERMS)]
+    while len(terms) > 2:
+        last = terms.pop()
+        terms[-2] = multiply_add(last, square, terms[-2])
+    even, odd = terms[0], terms[1] * inverse
+    return even + odd, even - odd
+
+
+def _log_of_modulus(point: Point, v: Value, s: Complex) -> Value:
+    """log |(v + s) / w|. Near the turning point it is small, and must be right relative to |s| / v."""
+    x, (near_one, twos) = point.w.real, point.normalised
+    difference = fma(v, s.real, (s.real - x) * (s.real + x)) * 2.0  # |v + s|^2 - |w|^2
+    k, f, _ = binade((difference + norm(point.w)) / norm(near_one))
+    k = fma(twos, -2.0, k)
+    f = select(k.equals(0.0), difference / norm(point.w), f)
+    return log_from_parts(k, f, *log_factors(f, DOUBLE)) * 0.5
+
+
+def expansion(point: Point, lanes: Value) -> Solutions:
+    w, zero, (near_one, twos) = point.w, point.order.like(0.0), point.normalised
+    modulus, is_turning = square_root(norm(w)), ~converges(point)
+    distance = fma(cube_root_or_more(modulus), 10.0, 8.5) + (point.v - modulus)
+    steps = select(is_turning, nearest_integer(at_least(distance, 0.0)), zero)
+    v = point.v - steps
+
+    s, is_split = upper_root(_square_of_root(v, w)), (modulus > v * SPLIT_FROM) & ~is_turning
+    lead = choose(is_split, reciprocal(s + w) * (v * v), s)  # s - w, or s
+    theta = angle((s + v).conjugate() * near_one)
+    exponent = fma(-v, _log_of_modulus(point, v, s), lead.real)
+    turns = fma(theta.quarter_turns - point.steepness, v, -(point.steepness * steps))
+    phase = unit_circle(fma(v, theta.radians, lead.imag), turns)
+
+    # Each function, and w times its derivative.
+    (i, k), (i_excess, k_excess) = (_sums(row, v, reciprocal(s)) for row in (debye_u, _v_less_u))
+    i_slope, k_slope = multiply_add(lead, i, s * i_excess), -multiply_add(lead, k, s * k_excess)
+
+    inverse, crossing = reciprocal(w), lanes & is_turning
+    k_pair = k_upward(Plain(inverse * 2.0), v, steps, [k, (k * v - k_slope) * inverse], crossing)
+    i_pair = i_downward(Plain(inverse * 2.0), point.v, steps_for_i(point), k_pair, 2, crossing)
+    i_pair = [each * (s * inverse * 2.0) for each in i_pair]
+    i, k = choose(is_turning, i_pair[0], i), k_pair[0]
+    i_slope = choose(is_turning, multiply_add(i, point.v, w * i_pair[1]), i_slope)
+    k_slope = choose(is_turning, multiply_add(k, point.v, -(w * k_pair[1])), k_slope)
+
+    amplitude, rate = reciprocal_root(s, math.sqrt(2 / math.pi)), select(is_split, 1.0, zero)
+    if point.spherical:
+        amplitude *= reciprocal_root(choose(point.is_steep, -near_one.times_i(), near_one), math.sqrt(math.pi / 2))
+        i_slope, k_slope = i_slope - i * 0.5, k_slope - k * 0.5
+    for _ in range(point.times):
+        amplitude *= reciprocal(near_one)
+
+    def term(value: Complex, slope: Complex, rate: Value, factor: Complex, exponent: Value) -> Term:
+        derivatives = times_powers(by_equation(point, value, slope, rate)[::-1], w)[::-1]
+        power = point.times + point.spherical / 2
+        return Term([each * factor for each in derivatives], fma(twos, -power * ln2(), exponent) if power else exponent)
+
+    return Solutions(
+        term(i, i_slope, rate, amplitude * phase * 0.5, exponent),
+        term(k, k_slope, -rate, amplitude * phase.conjugate(), -exponent),
+        is_split,
+        rate,
+        # Between this line and the Stokes line, K is negligible beside I.
+        lacks_k=point.is_steep & (w.imag > v) & ~is_turning,
+    )

@@ -1,0 +1,96 @@
+"""From K at a lower order to I and K at the order that is wanted.
+
+K grows with the order, so its recurrence runs upward. That of I runs downward from an arbitrary start (Miller's
+algorithm), and the Wronskian then gives the factor that it lacks (DLMF 10.29.1 and 10.28.2).
+"""
+
+from typing import NamedTuple, Protocol
+
+from ....scalar.complex import Complex
+from ....scalar.value import Value, at_least, fma, select, square_root
+from ....scalar.whole_numbers import is_odd, nearest_integer
+from .arithmetic import choose, from_real, iterate, multiply_add, norm, reciprocal
+from .point import Point
+
+_MOST_TURNS = 2048  # enough to cross the turning point at the order 10^6
+
+
+class Recurrence(Protocol):
+    def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
+        """The next member, upward for K and downward for I, from the member of this order and the one behind it."""
+
+    def weighted(self, behind: Complex) -> Complex:
+        """The share of `behind` in a step."""
+
+
+class Plain(NamedTuple):
+    """Of I and K themselves."""
+
+    two_over_w: Complex
+
+    def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
+        return multiply_add(self.two_over_w * order, this, behind)
+
+    def weighted(self, behind: Complex) -> Complex:
+        return behind
+
+
+class WithoutPowers(NamedTuple):
+    """Of I / (w / 2)^order and K (w / 2)^order, which stay within range as w goes to zero."""
+
+    quarter_square: Complex
+
+    def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
+        return multiply_add(this, order, self.weighted(behind))
+
+    def weighted(self, behind: Complex) -> Complex:
+        return self.quarter_square * behind
+
+
+def cube_root_or_more(x: Value) -> Value:
+    """Close at x = 130, and less than twice too large from 1 to 10^6."""
+    root = square_root(x)
+    return fma(root, 4 / 27, square_root(root))
+
+
+def steps_for_i(point: Point) -> Value:
+    """How far above the order Miller's algorithm must start, for its error to fall to 1e-15."""
+    modulus = square_root(norm(point.w))
+    return fma(cube_root_or_more(modulus), 7.0, at_least(modulus - point.v, 0.0))
+
+
+def _run(
+    recurrence: Recurrence, base: Value, direction: int, counts: tuple[Value, Value], pair: list[Complex], lanes: Value
+) -> list[Complex]:
+    """From the members behind and at the order base + counts[0], to those at base + counts[1], two steps at a time."""
+
+    def step(count: Value, behind: Complex, this: Complex) -> tuple[Complex, Complex]:
+        ahead = recurrence.step(base + count, this, behind)
+        return ahead, recurrence.step(base + (count + direction), ahead, this)
+
+    def going(count: Value) -> Value:
+        return lanes & (count < counts[1] if direction > 0 else count > counts[1])
+
+    return iterate("recurrence", _MOST_TURNS, (counts[0], 2 * direction), going, step, pair)
+
+
+def k_upward(recurrence: Recurrence, start: Value, steps: Value, pair: list[Complex], lanes: Value) -> list[Complex]:
+    """From K at the orders `start` and start + 1, to K at those that are so many steps higher."""
+    (this, above), odd = pair, is_odd(steps)
+    pair = [choose(odd, above, this), choose(odd, recurrence.step(start + 1.0, above, this), above)]
+    first = select(odd, 2.0, steps.like(1.0))
+    return _run(recurrence, start, 1, (first, steps + 1.0), pair, lanes)
+
+
+def i_downward(
+    recurrence: Recurrence, v: Value, steps: Value, k: list[Complex], count: int, lanes: Value
+) -> list[Complex]:
+    """I at so many orders from v up, two at least. With k, the pair at v and v + 1, its Wronskian is 1."""
+    last = max(count, 2) - 2
+    first = fma(nearest_integer(fma(steps, 0.5, 1.0)), 2.0, last)
+    start = [from_real(v.like(0.0)), from_real(v.like(1.0))]
+    falling = _run(recurrence, v, -1, (first, v.like(last)), start, lanes)
+    for above in range(last, 0, -1):
+        falling.append(recurrence.step(v + above, falling[-1], falling[-2]))
+    factor = reciprocal(multiply_add(falling[-1], k[1], recurrence.weighted(falling[-2]) * k[0]))
+    return [each * factor for each in reversed(falling)]

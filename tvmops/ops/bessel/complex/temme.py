@@ -1,0 +1,97 @@
+"""I and K at a small w, from Temme's series for K at an order mu with |mu| <= 1/2, and at mu + 1.
+
+N. M. Temme, J. Comput. Phys. 19 (1975), 324. Powers of w / 2 are left out until the end, where they join the exponent.
+"""
+
+import math
+
+from ....scalar.complex import Complex
+from ....scalar.elementary import exp_tail, ln2, logarithm, reduce_exponent
+from ....scalar.fits import pi
+from ....scalar.intervals import ALWAYS
+from ....scalar.value import Value, at_least, at_most, fma, select
+from ....scalar.whole_numbers import nearest_integer
+from ..real_ik.parts import reciprocal_gamma
+from .arithmetic import DOUBLE, angle, choose, from_real, iterate, multiply_add, norm, unit_circle
+from .derivatives import by_equation, by_higher_orders, times_powers
+from .point import Point, Solutions, Term
+from .recurrence import WithoutPowers, i_downward, k_upward
+
+HEIGHT = 3.3  # of the ellipse within which it serves. That is narrower than high, since the terms cancel for a real w.
+HIGHEST_ORDER = 44.0  # from here on, Debye's expansion serves throughout the ellipse
+_TERMS = 14
+_STEPS_FOR_I = 14.0
+_LEAST_MU = 2.0**-100  # stands in for 0 in a quotient whose limit is wanted
+_LARGEST_EXPONENT = 690.0  # a larger power of 1 / w is only ever multiplied by w^2, which is then zero
+
+
+def is_small(w: Complex) -> Value:
+    return fma(w.real, w.real, norm(w)) < HEIGHT**2
+
+
+def _expm1(z: Complex) -> Complex:
+    parts = reduce_exponent(at_most(at_least(z.real, -_LARGEST_EXPONENT), _LARGEST_EXPONENT))
+    r = parts.remainder(DOUBLE)
+    real = fma(fma(r * r, exp_tail(r, DOUBLE), r), parts.power, parts.power - 1.0)
+    half = unit_circle(z.imag * 0.5)
+    return half.times_i() * (half.imag * fma(real, 2.0, 2.0)) + real
+
+
+def _series(mu: Value, log: Complex, quarter_square: Complex, lanes: Value) -> list[Complex]:
+    """K (w / 2)^order at the orders mu and mu + 1, given log(w / 2). The letters are Temme's."""
+    gamma, twice = reciprocal_gamma(mu, DOUBLE), select(abs(mu) < _LEAST_MU, _LEAST_MU, mu) * 2.0
+    over_sinc, growth = 1.0 / gamma.sinc, _expm1(log * twice)
+    p, gamma_below = fma(-mu, gamma.odd, gamma.even) * over_sinc * 0.5, gamma.value * over_sinc
+    q = (growth + 1.0) * (gamma_below * 0.5)
+    f = growth * (-gamma_below / twice) - gamma.odd * over_sinc
+
+    def step(k: Value, f: Complex, p: Complex, q: Complex, this: Complex, above: Complex) -> list[Complex]:
+        weight = quarter_square * (1.0 / (k * fma(k, k, -(mu * mu))))
+        f, p, q = multiply_add(f, k, p + q) * weight, p * (k + mu) * weight, q * (k - mu) * weight
+        return [f, p, q, this + f, above + multiply_add(f, -k, p)]
+
+    initial = [f, from_real(p), q, f, from_real(p)]
+    return iterate("temme", _TERMS, (mu.like(1.0), 1), lambda _: lanes, step, initial)[-2:]
+
+
+def series(point: Point, lanes: Value) -> Solutions:
+    w, order, times, zero = point.w, point.order, point.times, point.order.like(0.0)
+    near_one, twos = point.normalised
+    theta, log_size = angle(near_one), fma(twos - 1.0, ln2(), logarithm(norm(near_one), DOUBLE) * 0.5)
+    log = Complex(log_size, fma(theta.quarter_turns, pi() / 2, theta.radians))
+
+    whole, recurrence = nearest_integer(point.v), WithoutPowers(w * w * 0.25)
+    mu = point.v - whole
+    k = k_upward(recurrence, mu, whole, _series(mu, log, recurrence.quarter_square, lanes), lanes)
+    i = i_downward(recurrence, point.v, zero.like(_STEPS_FOR_I), k, times + 1, lanes)
+
+    def phase(own: Value, extra: Value | int) -> Complex:
+        """Of w^(own + extra), divided by i^own where w is steep."""
+        turns = (theta.quarter_turns - point.steepness) * own
+        if isinstance(extra, int) and not extra:
+            return unit_circle(own * theta.radians, turns)
+        return unit_circle((own + extra) * theta.radians, fma(theta.quarter_turns, extra, turns))
+
+    # The derivatives share the pole of the highest: w^-times, or for I of a whole order no more than w^-order.
+    factor = math.sqrt(math.pi) / 2 if point.spherical else 1.0
+    pole = select(nearest_integer(order).equals(order), at_most(order, times), times)
+    powers = [from_real(zero.like(1.0))]
+    for degree in range(1, 2 * times + 1):
+        powers.append(choose(pole + degree > times, powers[-1] * w, powers[-1]))
+    of_i = by_higher_orders(point, lambda n, m: i[n] * powers[n - m + times] * 0.5**n) if times else i[:1]
+    i_power = order - pole if times else order
+    i_exponent = fma(i_power, log_size, pole * -ln2()) if times else order * log_size
+    i_exponent = select(point.is_zero & (i_power > 0.0), -math.inf, i_exponent)
+    i_factor = phase(order, -pole if times else 0) * (factor * 0.5)
+
+    k_power = order + 1.0 if point.spherical else order
+    of_k = times_powers(by_equation(point, k[0], multiply_add(k[0], order, k[1] * -2.0))[::-1], w)[::-1]
+    k_exponent = select(point.is_zero, math.inf, -(k_power + times) * log_size)
+    k_factor = phase(k_power, times).conjugate() * (factor * 2 / math.pi * 0.5**times)
+    return Solutions(
+        Term([each * i_factor for each in of_i], i_exponent),
+        Term([each * k_factor for each in of_k], k_exponent),
+        is_split=~ALWAYS,
+        removed_rate=zero,
+        lacks_k=~ALWAYS,
+    )
