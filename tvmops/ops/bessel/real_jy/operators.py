@@ -1,14 +1,19 @@
-"""J, Y and the spherical j and y of integer order. Their formulas are in `ops/bessel/real_jy/recurrence.py`."""
+"""J, Y and the spherical j and y of integer order. Their formulas are in `whole_order.py`."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 
 from ....scalar.fits import Ball
+from ....scalar.formats import Grade
+from ....scalar.intervals import with_intervals
+from ....scalar.value import Primitive, Value, select
 from ...of_order import RELATIVE, OfOrder
 from ...registry import register
-from ...sin_cos import cos, sin
-from ..jy import j0, j1, y0, y1
-from .debye import FAR, LOWEST_ORDER, edges_of_large_order
-from .recurrence import HIGHEST_ORDER, SMALLEST_SCALE, Family
+from ..equation import MOST_DERIVATIVES
+from .debye import LOWEST_ORDER, edges_of_large_order
+from .neighbours import FAR, SMALLEST_SCALE
+from .whole_order import HIGHEST_ORDER, Formula, jn, spherical_jn, spherical_yn, yn
 
 
 def _value(kind: str, spherical: bool, n: Ball, x: Ball) -> Ball:
@@ -35,25 +40,36 @@ def _edges(spherical: bool, n: float) -> list[float]:
     return sorted({SMALLEST_SCALE, 1.0, max(size, 1.0), size + 1, FAR})
 
 
-def _register(family: Family) -> None:
-    kind = "first" if family.kind == "j" else "second"
+def _primitive(function: Callable[[int, Value, Value], Formula], times: int = 0) -> Primitive:
+    """The function, differentiated so many times by x."""
+
+    def formula(n: Value, x: Value, grade: Grade) -> Value:
+        result, valid, intervals = function(times, n.astype("float64"), x.astype("float64"))
+        return with_intervals(select(valid, result, math.nan).astype(grade.dtype), intervals)
+
+    by_x = (lambda n, x: _primitive(function, times + 1)(n, x)) if times < MOST_DERIVATIVES else None
+    return Primitive(function.__name__ + f"_derivative{times}" * (times > 0), formula, (None, by_x))
+
+
+def _register(function: Callable[[int, Value, Value], Formula], kind: str, spherical: bool) -> None:
+    ordinal = "first" if kind == "j" else "second"
     register(
         OfOrder(
-            family.name,
-            f"The {'spherical ' * family.spherical}Bessel function of the {kind} kind of integer order n.",
-            family.primitive(),
-            exact=partial(_exact, family.kind, family.spherical),
+            function.__name__,
+            f"The {'spherical ' * spherical}Bessel function of the {ordinal} kind of integer order n.",
+            _primitive(function),
+            exact=partial(_exact, kind, spherical),
             measure=RELATIVE,
-            orders=(0 if family.spherical else -HIGHEST_ORDER, HIGHEST_ORDER),
+            orders=(0 if spherical else -HIGHEST_ORDER, HIGHEST_ORDER),
             integer_order=True,
-            envelope=partial(_envelope, family.spherical),
+            envelope=partial(_envelope, spherical),
             order_edges=(LOWEST_ORDER,),
-            edges=partial(_edges, family.spherical),
+            edges=partial(_edges, spherical),
         )
     )
 
 
-_register(Family("jn", "j", spherical=False, seeds=(j0, j1)))
-_register(Family("yn", "y", spherical=False, seeds=(y0, y1)))
-_register(Family("spherical_jn", "j", spherical=True, seeds=(sin, cos)))
-_register(Family("spherical_yn", "y", spherical=True, seeds=(sin, cos)))
+_register(jn, "j", spherical=False)
+_register(yn, "y", spherical=False)
+_register(spherical_jn, "j", spherical=True)
+_register(spherical_yn, "y", spherical=True)
