@@ -6,13 +6,13 @@ import scipy.special
 
 from tvmops.abi.errors import TvmopsError
 from tvmops.accuracy import table
-from tvmops.accuracy.conventions import ORDERS
+from tvmops.accuracy.conventions import DERIVATIVES
 from tvmops.accuracy.exact import exact_reference
 from tvmops.accuracy.floats import differing, from_bits, limits, rounded
 from tvmops.accuracy.landmarks import landmarks
 from tvmops.accuracy.piecewise import TOLERANCE, PiecewiseReference
 from tvmops.accuracy.results import readable_input
-from tvmops.accuracy.samples import exact_sample, sample
+from tvmops.accuracy.samples import sample
 from tvmops.accuracy.ulp import local_size, ulp_errors
 from tvmops.ops import OPERATORS, Elementwise
 
@@ -75,9 +75,9 @@ def test_exact_values_survive_cancellation_and_huge_results():
 @pytest.mark.parametrize("op", ["j0", "y1", "i1", "k0", "k1e", "selu"])
 def test_the_interpolated_reference_agrees_with_arb(op):
     operator = OPERATORS[op]
-    x, exact = exact_sample(operator, "float64", 150)
+    (x,), exact = table.exact_points(operator, "float64", 150)
     found = PiecewiseReference(operator, "float64")(x)
-    for order in ORDERS:
+    for order in DERIVATIVES:
         in_range = abs(exact[order]) <= limits("float64").largest
         size = local_size(x[in_range], exact[:, in_range], order).clip(min=limits("float64").smallest_normal)
         assert np.all(abs(found[order, in_range] - exact[order, in_range]) <= 20 * TOLERANCE * size)
@@ -113,7 +113,7 @@ def small_table(tmp_path, monkeypatch):
 
 
 def test_the_table_keeps_every_bit_and_is_written_once(small_table):
-    x, stored = table.ReferenceTable().points(OPERATORS["y1"], "float64")
+    (x,), stored = table.ReferenceTable().points(OPERATORS["y1"], "float64")
     np.testing.assert_array_equal(stored, exact_reference(OPERATORS["y1"], x))
     written = small_table.stat().st_ino
     assert table.write_reference_table(small_table.parent).stat().st_ino == written
@@ -125,4 +125,4 @@ def test_a_damaged_table_is_refused_and_rewritten(small_table, damage):
     with pytest.raises(TvmopsError, match="tvmops build"):
         table.ReferenceTable()
     table.write_reference_table(small_table.parent)
-    assert table.ReferenceTable().points(OPERATORS["y1"], "float32")[0].size > 800
+    assert table.ReferenceTable().points(OPERATORS["y1"], "float32")[0][0].size > 800

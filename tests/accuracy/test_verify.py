@@ -12,10 +12,10 @@ from tvmops.accuracy import runner
 from tvmops.accuracy.floats import to_bits
 from tvmops.accuracy.search import search
 from tvmops.accuracy.sweep import sweep
-from tvmops.benchmark import libraries
-from tvmops.benchmark.libraries import Library, own_function
 from tvmops.cli import main
 from tvmops.ops import OPERATORS
+from tvmops.tooling import libraries
+from tvmops.tooling.libraries import Library, own_function
 
 RUNTIME_ONLY = """
 import sys

@@ -6,7 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from kernel_calls import pairs_for
+from kernel_calls import arrays_for
 from runtime_helpers import BFLOAT16, FLOAT_TYPES, VIEWS, assert_same_bits, by_kernel, sample
 from tvm import te
 
@@ -14,8 +14,8 @@ import tvmops
 import tvmops.te
 from tvmops import iv, ive, jn, kv, log_iv, tuning
 from tvmops.abi.kernels import Kernel, catalogue, modes_of
+from tvmops.accuracy.errors import errors_by
 from tvmops.accuracy.floats import differing
-from tvmops.accuracy.order_errors import errors_by
 from tvmops.api.dispatch import call
 from tvmops.api.operators import function
 from tvmops.cli import main
@@ -273,7 +273,7 @@ def test_sorting_by_method_gives_the_bits_of_the_whole_formula(name, mode, dtype
     inputs = [te.placeholder((size,), dtype) for size in [te.var("n", "int64")] * 2]
     whole = without_intervals(formula_of(name, mode, dtype))
     output = te.compute(inputs[0].shape, lambda i: wrap(whole, [tensor[i] for tensor in inputs], dtype))
-    run, pairs = tvmops.te.compile(inputs, [output]), np.tile(pairs_for(OPERATORS[name], dtype), 4)
+    run, pairs = tvmops.te.compile(inputs, [output]), np.tile(arrays_for(OPERATORS[name], dtype), 4)
     for order in np.argsort(pairs[1]), np.random.default_rng(0).permutation(pairs.shape[1]):
         v, x = np.ascontiguousarray(pairs[:, order])
         assert not differing(function(name, mode)(v, x), run(v, x)[0]).any()

@@ -12,13 +12,14 @@ from programs import run_python
 import tvmops
 from tvmops.abi.kernels import Kernel, catalogue, modes_of
 from tvmops.accuracy.floats import widened
-from tvmops.benchmark import functions, libraries, timing
+from tvmops.benchmark import functions, timing
 from tvmops.benchmark.cases import DISTRIBUTIONS, LAYOUTS, Case
-from tvmops.benchmark.libraries import Library, own_function
 from tvmops.benchmark.plot import draw
 from tvmops.benchmark.summary import summarise
 from tvmops.benchmark.timing import Measurement
 from tvmops.cli import main
+from tvmops.tooling import libraries
+from tvmops.tooling.libraries import Library, own_function
 
 VALUES = [kernel for kernel in catalogue(dtypes=["float64"]) if kernel.mode == "value"]
 

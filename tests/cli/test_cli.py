@@ -11,7 +11,7 @@ import pytest
 from tvmops import TvmopsError
 from tvmops.cli import build_parser, main, tune, verify
 from tvmops.cli._options import count
-from tvmops.cli._output import print_json
+from tvmops.tooling.output import print_json
 
 
 def test_lists_tolerate_case_spaces_and_stray_commas():

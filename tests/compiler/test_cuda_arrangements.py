@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import tvm_ffi
 from any_target import as_if_on_gpu, function_in, library_of
-from kernel_calls import AT_THE_FENCE, Call, calls_of, ordinary, pairs_for, placements
+from kernel_calls import AT_THE_FENCE, KernelCall, arrays_for, calls_of, ordinary, placements
 from kernel_hosts import Runner, driver_for, module_of
 from runtime_helpers import assert_same_bits, by_kernel
 
@@ -45,7 +45,7 @@ def every_placement(kernel):
     whole = calls_of(kernel, "cuda")[0]
     parts = [slice(PAST_A_BLOCK), slice(-33, None), slice(1)]
     return [whole] + [
-        Call(kernel, [array[part] for array in whole.inputs], whole.expected[part], **place)
+        KernelCall(kernel, [array[part] for array in whole.inputs], [y[part] for y in whole.expected], **place)
         for place in placements(kernel, "cuda")
         for part in parts
     ]
@@ -134,7 +134,7 @@ def test_a_warp_sorts_several_rounds_by_method_in_a_large_array(op, dtype, has_l
     kernel = Kernel(op, "value", dtype)
     space, rng = space_of(kernel, CUDA), np.random.default_rng(0)
     assert space.default["intervals"] == "sort"
-    v, x = rng.choice(pairs_for(kernel.operator, dtype), 3 * 2**18 + 77, axis=1)
+    v, x = rng.choice(arrays_for(kernel.operator, dtype), 3 * 2**18 + 77, axis=1)
     inputs = [np.array([20], dtype) if has_lone_order else v, x]
-    call = Call(kernel, inputs, by_kernel(op, "value", *inputs), (AT_THE_FENCE,) * 3, overwritten=1)
+    call = KernelCall(kernel, inputs, [by_kernel(op, "value", *inputs)], (AT_THE_FENCE,) * 3, overwritten=1)
     assert faults_in([(kernel, space.default)], lambda _: [call]) == []

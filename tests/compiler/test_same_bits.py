@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from kernel_calls import AT_THE_FENCE, Call, calls_of
+from kernel_calls import AT_THE_FENCE, KernelCall, calls_of
 from kernel_hosts import OLDEST_CPUS, cpu_runner, cuda_runner, emulator, module_of
 from programs import ROOT, required, run
 
@@ -45,7 +45,9 @@ def test_every_target_gives_the_same_bits(op, target):
 def test_a_module_runs_on_the_oldest_processor_that_it_is_chosen_for(target):
     runner, calls = cpu_runner(target, OLDEST_CPUS[target]), []
     for kernel in catalogue():
-        calls += [call for call in clear_of_the_fence(calls_of(kernel, "cpu")) if 200 < call.expected.size <= 300][:1]
+        calls += [call for call in clear_of_the_fence(calls_of(kernel, "cpu")) if 200 < call.expected[0].size <= 300][
+            :1
+        ]
     assert {call.kernel for call in calls} == set(catalogue())
     assert runner.faults(calls) == []
 
@@ -76,12 +78,12 @@ def test_a_cpu_module_imports_no_mathematics(target):
 
 def j0_call(**settings):
     x = np.linspace(1, 9, 64, dtype=np.float32)
-    return Call(J0, [x], tvmops.j0(x), **settings)
+    return KernelCall(J0, [x], [tvmops.j0(x)], **settings)
 
 
 def test_one_wrong_bit_is_found():
     call = j0_call()
-    call.expected.view(np.uint32)[17] ^= 1
+    call.expected[0].view(np.uint32)[17] ^= 1
     fault, *_ = cpu_runner(CPU_TARGETS[-1]).faults([call])
     assert "1 differ. Element 17" in fault
 

@@ -5,7 +5,7 @@ import platform
 import numpy as np
 import pytest
 from any_target import function_in, library_of
-from kernel_calls import Call
+from kernel_calls import KernelCall
 from kernel_hosts import OLDEST_CPUS, Runner, driver_for, emulator
 from tvm import te
 
@@ -62,7 +62,9 @@ def test_loops_and_branches_on_aarch64():
     prefix = [] if platform.machine() == "aarch64" else emulator("aarch64", OLDEST_CPUS["aarch64"])
     manifest = type("Manifest", (), {"target": "aarch64"})
     runner, inputs = Runner([*prefix, driver_for("aarch64")], library_of(unit_for("aarch64")), manifest), arguments(301)
-    work = [(name, Call(Kernel("j0", "vjp", "float32"), inputs, rule(*inputs))) for name, rule in EXPECTED.items()]
+    work = [
+        (name, KernelCall(Kernel("j0", "vjp", "float32"), inputs, [rule(*inputs)])) for name, rule in EXPECTED.items()
+    ]
     assert not list(runner._faults_in(work))
 
 

@@ -8,7 +8,7 @@ import pytest
 import tvmops
 from tvmops.abi.kernels import catalogue
 from tvmops.accuracy.checks import check
-from tvmops.accuracy.conventions import ORDERS
+from tvmops.accuracy.conventions import DERIVATIVES
 from tvmops.accuracy.floats import differing, rounded, widened
 from tvmops.accuracy.judge import Judge
 from tvmops.accuracy.piecewise import PiecewiseReference
@@ -16,9 +16,9 @@ from tvmops.accuracy.samples import generator
 from tvmops.accuracy.sweep import sweep
 from tvmops.accuracy.table import exact_points
 from tvmops.accuracy.ulp import ulp
-from tvmops.benchmark.libraries import Library
 from tvmops.ops import OPERATORS, Elementwise
 from tvmops.scalar.formats import FLOATS, HALVES
+from tvmops.tooling.libraries import Library
 
 CPU = Library()
 ELEMENTWISE = [name for name, operator in OPERATORS.items() if isinstance(operator, Elementwise)]
@@ -26,7 +26,7 @@ ELEMENTWISE = [name for name, operator in OPERATORS.items() if isinstance(operat
 
 @functools.cache
 def points(operator, dtype):
-    return exact_points(operator, dtype, 2000 if isinstance(operator, Elementwise) else 300, seed=2)
+    return exact_points(operator, dtype, 2000 if operator.signature.spec(dtype).one_variable else 300, seed=2)
 
 
 @pytest.mark.parametrize("kernel", catalogue(), ids=lambda kernel: kernel.name)
@@ -58,7 +58,7 @@ def test_dense_sample(op, dtype):
     exponents = np.concatenate([rng.uniform(-149, 128, 100_000), rng.uniform(-6, 10, 100_000)])
     x = rounded(np.exp2(exponents) * rng.choice([-1, 1, 1], exponents.size), dtype)
     reference = PiecewiseReference(operator, dtype)(x)
-    for order in ORDERS:
+    for order in DERIVATIVES:
         judge = Judge(operator, dtype, order, CPU)
         judge.consider(x, judge.run(x), reference)
         assert judge.result.passed, judge.result

@@ -15,8 +15,8 @@ from tvmops.accuracy import report
 from tvmops.accuracy.exact import exact_reference
 from tvmops.accuracy.floats import rounded, widened
 from tvmops.accuracy.ulp import ulp_errors
-from tvmops.benchmark.libraries import own_function
 from tvmops.ops import OPERATORS
+from tvmops.tooling.libraries import own_function
 
 TESTS = Path(__file__).parents[1]
 

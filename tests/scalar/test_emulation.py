@@ -8,7 +8,8 @@ import pytest
 from tvm import te
 
 import tvmops.te as ops
-from tvmops.accuracy.floats import differing, numpy_dtype
+from tvmops.abi.dtypes import dtype_named
+from tvmops.accuracy.floats import differing
 from tvmops.scalar import emulation
 from tvmops.scalar.formats import FORMATS
 from tvmops.scalar.value import fma, parameter
@@ -67,11 +68,11 @@ def test_software_fma(dtype):
 @np.errstate(all="ignore")
 def test_half_conversions(dtype):
     bits = np.arange(2**16, dtype="uint16")
-    wide = bits.view(numpy_dtype(dtype)).astype("float32")
+    wide = bits.view(dtype_named(dtype)).astype("float32")
     assert not differing(evaluate(lambda x: emulation.widen_half(x.view(dtype)), "float32", bits), wide).any()
 
     ties = ((wide[:-1].astype(float) + wide[1:]) / 2).astype("float32")
     x = np.r_[wide, ties, np.float32([65520, 1e10, np.finfo("float32").max]), np.uint32([2**32 - 1]).view("float32")]
     x = np.r_[x, np.nextafter(x, np.float32(0)), np.nextafter(x, 2 * x)]
     narrow = evaluate(lambda x: emulation.narrow_to_half(x, dtype).bits, "uint16", x)
-    assert not differing(narrow.view(numpy_dtype(dtype)), x.astype(numpy_dtype(dtype))).any()
+    assert not differing(narrow.view(dtype_named(dtype)), x.astype(dtype_named(dtype))).any()

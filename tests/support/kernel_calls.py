@@ -1,23 +1,25 @@
 """Calls that reach every path of a kernel, each with the result that it must give."""
 
 import functools
+import io
 import itertools
 import struct
 from typing import NamedTuple
 
 import numpy as np
-from runtime_helpers import by_kernel
 
-from tvmops.abi.kernels import Kernel
-from tvmops.accuracy import order_samples
-from tvmops.accuracy.floats import differing, from_bits, numpy_dtype, rounded, widened
+from tvmops.abi.dtypes import dtype_named
+from tvmops.abi.kernels import Kernel, storage_dtype
+from tvmops.accuracy import spec_samples
+from tvmops.accuracy.floats import differing, from_bits, rounded, widened
 from tvmops.accuracy.samples import sample
-from tvmops.ops import Elementwise, OfOrder, Triangle
+from tvmops.runtime.modules import load_kernel
 from tvmops.scalar.formats import FLOATS, width
 
 AT_THE_FENCE = -1
 DRAWN = 6000
-DRAWN_WITH_ORDER = 1200
+DRAWN_BY_SPEC = 1200
+MOST_ARRAYS = 8
 WIDEST_VECTOR_BYTES = 8 * 64
 # (rounding, flush to zero)
 UNUSUAL_MODES = [(0, True), (1, False), (2, False), (3, True)]
@@ -29,37 +31,55 @@ SHAPES = [
 ]
 
 
-class Call(NamedTuple):
+class KernelCall(NamedTuple):
     kernel: Kernel
     inputs: list
-    expected: np.ndarray
-    offsets: tuple = (0, 0, 0)
-    """In bytes past a 64-byte boundary, for each input and then the output."""
+    expected: list
+    """One array for each result."""
+    offsets: tuple = ()
+    """In bytes past a 64-byte boundary, for each input and then each result. Those that are left out are 0."""
     overwritten: int = -1
+    """The input that the first result takes the place of."""
     k: int | None = None
     float_mode: tuple = (0, False)
 
+    @property
+    def nbytes(self):
+        return sum(y.nbytes for y in self.expected)
+
     def packed(self, symbol, device):
         """As kernel_driver.c reads it."""
-        stored = self.expected.view(self.kernel.storage)
-        words = [
-            *({"cpu": 1, "cuda": 2}[device], "iuf".index(stored.dtype.kind), 8 * stored.itemsize),
-            *(stored.ndim, *(*stored.shape, 0, 0)[:3], len(self.inputs), self.overwritten, *self.offsets),
-            *(self.inputs[0].size < self.expected.size, self.k is not None, self.k or 0, *self.float_mode),
-        ]
-        return b"".join(
-            [struct.pack("=128s17q", f"__tvm_ffi_{symbol}".encode(), *words), *map(np.ndarray.tobytes, self.inputs)]
-        )
+        arrays, words = [*self.inputs, *self.expected], []
+        for array, offset in itertools.zip_longest(arrays, self.offsets[: len(arrays)], fillvalue=0):
+            stored = np.ascontiguousarray(array).view(
+                storage_dtype(array.dtype.name) if self.k is None else self.kernel.storage
+            )
+            words += [
+                "iuf".index(stored.dtype.kind),
+                8 * stored.itemsize,
+                stored.ndim,
+                *(*stored.shape, 0, 0)[:3],
+                offset,
+            ]
+        settings = [len(self.inputs), len(arrays), self.overwritten, self.k is not None, self.k or 0, *self.float_mode]
+        words = [{"cpu": 1, "cuda": 2}[device], *settings, *words, *[0] * 7 * (MOST_ARRAYS - len(arrays))]
+        header = struct.pack(f"=128s{len(words)}q", f"__tvm_ffi_{symbol}".encode(), *words)
+        return b"".join([header, *map(np.ndarray.tobytes, self.inputs)])
 
     def __str__(self):
         settings = {name: getattr(self, name) for name in ("offsets", "overwritten", "k", "float_mode")}
-        return f"{self.kernel.name} on shape {self.expected.shape} with {settings}"
+        return f"{self.kernel.name} on shape {self.expected[0].shape} with {settings}"
 
     def fault_in(self, output):
-        """None if the output is right. A computed NaN may be any NaN, but one that a triangle moves keeps its bits."""
-        if output == self.expected.tobytes():
+        """None if all results are right."""
+        stream = io.BytesIO(output)
+        return next(filter(None, (self._fault_in(stream.read(y.nbytes), y) for y in self.expected)), None)
+
+    def _fault_in(self, output, expected):
+        """A computed NaN may be any NaN, but one that a triangle moves keeps its bits."""
+        if output == expected.tobytes():
             return None
-        actual, expected = np.frombuffer(output, self.expected.dtype), self.expected.ravel()
+        actual, expected = np.frombuffer(output, expected.dtype), expected.ravel()
         if self.k is not None:
             actual, expected = (array.view(f"V{array.itemsize}") for array in (actual, expected))
         wrong = np.flatnonzero(differing(actual, expected))
@@ -71,10 +91,18 @@ class Call(NamedTuple):
         return f"{self}: {wrong.size} differ. Element {at}, of {given} (bits {bits}), is {got} and not {wanted}"
 
 
+def results_of(kernel, inputs):
+    """By this CPU's best module, on fresh contiguous copies."""
+    inputs = [np.array(x) for x in np.broadcast_arrays(*inputs)]
+    results = [np.empty(inputs[0].shape, dtype_named(dtype)) for dtype in kernel.result_dtypes]
+    load_kernel(kernel)(*(x.view(storage_dtype(x.dtype.name)) for x in (*inputs, *results)))
+    return results
+
+
 def random_bits(rng, shape, dtype):
     if dtype == "bool":
         return rng.random(shape) < 0.8
-    return np.frombuffer(rng.bytes(int(np.prod(shape)) * width(dtype) // 8), numpy_dtype(dtype)).reshape(shape)
+    return np.frombuffer(rng.bytes(int(np.prod(shape)) * width(dtype) // 8), dtype_named(dtype)).reshape(shape)
 
 
 def ordinary(rng, count, dtype):
@@ -99,29 +127,33 @@ def placements(kernel, device):
     """Where the arrays lie: aligned, each alone misaligned, at the end of memory, and in place."""
     itemsize, inputs = np.dtype(kernel.storage).itemsize, kernel.inputs
     shifts = [itemsize, 1] if device == "cpu" else [itemsize, 8]
-    fence = (AT_THE_FENCE,) * 3
+    arrays = len(dtypes := (*kernel.input_dtypes, *kernel.result_dtypes))
+    fence = (AT_THE_FENCE,) * arrays
+    # On a GPU a complex element is aligned as a whole.
+    sizes = [width(dtype) // 8 if device == "cuda" and not kernel.signature.core_axes else 1 for dtype in dtypes]
     return [
-        {"offsets": (0, 0, 0)},
+        {"offsets": ()},
         {"offsets": fence},
+        *({"offsets": (*[0] * moved, max(shift, sizes[moved]))} for moved in range(arrays) for shift in shifts),
         *(
-            {"offsets": tuple(shift * (i == moved) for i in range(3))}
-            for moved in range(inputs + 1)
-            for shift in shifts
+            {"offsets": offsets, "overwritten": i}
+            for i in range(inputs)
+            for offsets in [(), fence]
+            if dtypes[i] == kernel.result_dtypes[0]
         ),
-        *({"offsets": offsets, "overwritten": i} for i in range(inputs) for offsets in [(0, 0, 0), fence]),
     ]
 
 
-def elementwise_calls(kernel, device):
+def one_variable_calls(kernel, device):
     rng, x = np.random.default_rng(1), inputs_for(kernel.operator, kernel.dtype)
     inputs = [x]
     if kernel.mode == "vjp":
         heads = ordinary(rng, x.size, kernel.dtype), random_bits(rng, x.size, kernel.dtype)
         inputs.append(np.where(rng.random(x.size) < 0.75, *heads))
-    expected = by_kernel(kernel.op, kernel.mode, *inputs)
+    expected = results_of(kernel, inputs)
 
     def call(part, **settings):
-        return Call(kernel, [array[part] for array in inputs], expected[part], **settings)
+        return KernelCall(kernel, [x[part] for x in inputs], [y[part] for y in expected], **settings)
 
     yield call(slice(None))
     # Lanes that need a rare path make the kernel read its input again, which it may have overwritten by then.
@@ -139,23 +171,34 @@ def elementwise_calls(kernel, device):
         yield from (call(slice(i, None, step), float_mode=mode) for i, mode in enumerate(UNUSUAL_MODES))
 
 
-@functools.lru_cache(maxsize=2)
-def pairs_for(operator, dtype):
-    """Rows of v and x: all kinds shuffled, then the same in order of size, so that whole vectors take one path."""
+@functools.lru_cache(maxsize=4)
+def arrays_for(operator, dtype):
+    """All kinds of input shuffled, then the same in order of size, so that whole vectors take one path."""
     rng = np.random.default_rng(0)
-    aimed = order_samples.sample(operator, dtype, DRAWN_WITH_ORDER)
-    large = np.rint(rng.uniform(1e3, 1e4, 200)) * [np.ones(200), rng.uniform(0.8, 1.2, 200)]  # too slow for Arb
-    others = [order_samples.special_pairs(operator, dtype), random_bits(rng, (2, 200), dtype), -aimed[:, :100]]
-    pairs = np.hstack([aimed, rounded(large, dtype), *others])
-    return np.hstack([rng.permutation(pairs, axis=1), pairs[:, np.argsort(abs(widened(pairs)).max(axis=0))]])
+    aimed = spec_samples.sample(operator, dtype, DRAWN_BY_SPEC)
+    large = np.rint(rng.uniform(1e3, 1e4, 200))  # too slow for Arb
+    last = large * rng.uniform(0.8, 1.2, 200)
+    if operator.signature.is_complex(dtype):
+        last = last * np.exp(1j * rng.uniform(-np.pi, np.pi, 200))
+    special = spec_samples.special_combinations(operator, dtype)
+    some = rng.permutation(special[0].size)[:600]
+    arrays = [
+        np.concatenate([x, rounded(big, x.dtype.name), odd[some], random_bits(rng, 200, x.dtype.name), -x[:100]])
+        for x, big, odd in zip(aimed, [*[large] * (len(aimed) - 1), last], special, strict=True)
+    ]
+    with np.errstate(all="ignore"):
+        by_size = np.argsort(np.max([abs(widened(x)) for x in arrays], axis=0))
+    places = np.concatenate([rng.permutation(by_size), by_size])
+    return [x[places] for x in arrays]
 
 
-def order_calls(kernel, device):
-    v, x = pairs_for(kernel.operator, kernel.dtype)
-    expected = by_kernel(kernel.op, kernel.mode, v, x)
+def spec_calls(kernel, device):
+    inputs = arrays_for(kernel.operator, kernel.dtype)
+    inputs = [*inputs, *[inputs[0][::-1].copy()] * (kernel.mode == "vjp")]
+    expected = results_of(kernel, inputs)
 
     def call(part, **settings):
-        return Call(kernel, [v[part], x[part]], expected[part], **settings)
+        return KernelCall(kernel, [x[part] for x in inputs], [y[part] for y in expected], **settings)
 
     yield call(slice(None))
     yield call(slice(300))
@@ -163,9 +206,9 @@ def order_calls(kernel, device):
     for length, place in zip([*range(1, 18), 31, 32, 33, 63, 65], itertools.cycle(places)):
         part = slice(7 * length, 8 * length)
         yield from (call(part, **each) for each in (places[1], place))
-        if place.get("overwritten") != 0:
-            order = v[length : length + 1]
-            yield Call(kernel, [order, x[part]], by_kernel(kernel.op, kernel.mode, order, x[part]), **place)
+        if kernel.takes_order and place.get("overwritten") != 0:
+            with_one_order = [inputs[0][length : length + 1], *(x[part] for x in inputs[1:])]
+            yield KernelCall(kernel, with_one_order, results_of(kernel, with_one_order), **place)
     if device == "cpu":
         yield from (call(slice(i, None, 40), float_mode=mode) for i, mode in enumerate(UNUSUAL_MODES))
 
@@ -176,14 +219,15 @@ def triangle_calls(kernel, device):
     for shape in SHAPES:
         _, rows, columns = shape
         inputs = [random_bits(rng, shape, kernel.dtype) for _ in range(kernel.inputs)]
-        source = inputs[-1] if kernel.mode in ("value", "vjp") else np.full_like(inputs[0], kernel.mode == "grad")
+        source = np.ones_like(inputs[0]) if kernel.mode == "grad" else inputs[-1]
         for k in sorted({-rows, 1 - rows, -1, 0, 1, columns // 2, columns - 1, columns}):
-            expected = getattr(np, kernel.op)(source, k)
-            yield from (Call(kernel, inputs, expected, k=k, **place) for place in places[:2])
-            yield Call(kernel, inputs, expected, k=k, float_mode=next(modes), **next(others))
+            expected = [getattr(np, kernel.op)(source, k)]
+            yield from (KernelCall(kernel, inputs, expected, k=k, **place) for place in places[:2])
+            yield KernelCall(kernel, inputs, expected, k=k, float_mode=next(modes), **next(others))
 
 
 def calls_of(kernel, device):
     """A triangle must equal NumPy's, and all else what this CPU's best module gives on one long array."""
-    makers = {Elementwise: elementwise_calls, OfOrder: order_calls, Triangle: triangle_calls}
-    return list(makers[type(kernel.operator)](kernel, device))
+    if kernel.signature.core_axes:
+        return list(triangle_calls(kernel, device))
+    return list((one_variable_calls if kernel.spec.one_variable else spec_calls)(kernel, device))

@@ -1,5 +1,5 @@
 // Calls the kernels of one library where Python cannot: under an emulator, or beside a page that must not be touched.
-// Usage: kernel_driver LIBRARY. It reads calls from standard input, each followed by its inputs, and writes each output.
+// Usage: kernel_driver LIBRARY. It reads calls from standard input, each followed by its inputs, and writes the results.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -8,17 +8,21 @@
 #include <sys/mman.h>
 #include <tvm/ffi/c_api.h>
 
-enum { MOST_ARRAYS = 3, ROOM = 1 << 24, FENCE = 1 << 16, GUARD = 1024, FILLER = 0xA5 };
+enum { MOST_ARRAYS = 8, ROOM = 1 << 24, FENCE = 1 << 16, GUARD = 1024, FILLER = 0xA5 };
 
 // As kernel_calls.py packs it.
+struct Array {
+  int64_t type_code, bits, rank, shape[3];
+  int64_t offset;  // past a 64-byte boundary; -1 ends the array where the mapped memory ends
+};
+
 struct Call {
   char symbol[128];
-  int64_t device, type_code, bits, rank, shape[3], inputs;
-  int64_t overwritten;           // the input that is also the output, or -1
-  int64_t offsets[MOST_ARRAYS];  // past a 64-byte boundary; -1 ends the array where the mapped memory ends
-  int64_t lone;                  // whether the first input has one element
+  int64_t device, inputs, count;  // the arrays are the inputs, and then the results
+  int64_t overwritten;            // the input that is also the first result, or -1
   int64_t has_k, k;
   int64_t rounding, flush;  // the thread's floating-point mode during the call
+  struct Array arrays[MOST_ARRAYS];
 };
 
 static struct Call call;
@@ -61,24 +65,24 @@ static int is_filler(const char* from, const char* to) {
 
 static void perform(TVMFFISafeCallType kernel, char** ends) {
   static char originals[MOST_ARRAYS - 1][ROOM];
-  int64_t bytes = call.bits / 8, arrays = call.inputs + 1;
-  for (int axis = 0; axis < call.rank; ++axis) bytes *= call.shape[axis];
-  require(bytes + 3 * GUARD < ROOM, "the arrays are too large for the driver");
-
+  int64_t arrays = call.count, sizes[MOST_ARRAYS];
   char* starts[MOST_ARRAYS];
   DLTensor tensors[MOST_ARRAYS];
   TVMFFIAny arguments[MOST_ARRAYS + 1], result = {0};
-  int64_t one = 1, sizes[MOST_ARRAYS] = {call.lone ? call.bits / 8 : bytes, bytes, bytes};
   for (int i = 0; i < arrays; ++i) {
-    int64_t size = sizes[i], *shape = call.lone && i == 0 ? &one : call.shape;
-    starts[i] = call.offsets[i] < 0 ? ends[i] - size : ends[i] - (size + GUARD + 127) / 64 * 64 + call.offsets[i];
+    struct Array* array = &call.arrays[i];
+    int64_t size = array->bits / 8;
+    for (int axis = 0; axis < array->rank; ++axis) size *= array->shape[axis];
+    require(size + 3 * GUARD < ROOM, "an array is too large for the driver");
+    sizes[i] = size;
+    starts[i] = array->offset < 0 ? ends[i] - size : ends[i] - (size + GUARD + 127) / 64 * 64 + array->offset;
     memset(starts[i] - GUARD, FILLER, ends[i] - starts[i] + GUARD);
     if (i < call.inputs) {
       require(fread(originals[i], size, 1, stdin) == 1, "an input is cut short");
       memcpy(starts[i], originals[i], size);
     }
     char* data = i == call.inputs && call.overwritten >= 0 ? starts[call.overwritten] : starts[i];
-    tensors[i] = (DLTensor){data, {call.device, 0}, call.rank, {call.type_code, call.bits, 1}, shape, NULL, 0};
+    tensors[i] = (DLTensor){data, {call.device, 0}, array->rank, {array->type_code, array->bits, 1}, array->shape};
     arguments[i] = (TVMFFIAny){.type_index = kTVMFFIDLTensorPtr, .v_ptr = &tensors[i]};
   }
   arguments[arrays] = (TVMFFIAny){.type_index = kTVMFFIInt, .v_int64 = call.k};
@@ -98,14 +102,15 @@ static void perform(TVMFFISafeCallType kernel, char** ends) {
     if (i < call.inputs && i != call.overwritten)
       require(!memcmp(starts[i], originals[i], sizes[i]), "it changed an input");
   }
-  fwrite(tensors[call.inputs].data, bytes, 1, stdout);
+  for (int i = call.inputs; i < arrays; ++i) fwrite(tensors[i].data, sizes[i], 1, stdout);
   fflush(stdout);  // what has arrived when a kernel crashes tells which call it was
 }
 
 int main(int argc, char** argv) {
   void* library = dlopen(argv[1], RTLD_LAZY);
   require(library != NULL, dlerror());
-  char* ends[MOST_ARRAYS] = {fenced_room(), fenced_room(), fenced_room()};
+  char* ends[MOST_ARRAYS];
+  for (int i = 0; i < MOST_ARRAYS; ++i) ends[i] = fenced_room();
   while (fread(&call, sizeof call, 1, stdin) == 1) {
     TVMFFISafeCallType kernel = (TVMFFISafeCallType)dlsym(library, call.symbol);
     require(kernel != NULL, "no such kernel");

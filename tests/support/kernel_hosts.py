@@ -40,7 +40,7 @@ class Runner(NamedTuple):
         done = subprocess.run([*self.command, self.library], input=request, capture_output=True, timeout=900)
         outputs, faulty = io.BytesIO(done.stdout), set()
         for symbol, call in work:
-            output = outputs.read(call.expected.nbytes)
+            output = outputs.read(call.nbytes)
             if not output:
                 ending = signal.Signals(-done.returncode).name if done.returncode < 0 else "stopped"
                 yield f"{symbol}: {call}: {ending} {done.stderr.decode()[-500:]}"

@@ -11,7 +11,7 @@ import torch
 import tvm_ffi
 from any_target import library_of
 from cupy_helpers import cupy, from_cupy, to_cupy  # noqa: F401
-from kernel_calls import Call
+from kernel_calls import KernelCall
 from kernel_hosts import OLDEST_CPUS, Runner, driver_for, emulator
 from te_graphs import arrays, axis, c, convolution, matmul, placeholders
 from tvm import te, tirx, topi
@@ -109,8 +109,8 @@ def test_aarch64_gives_the_same_bits(transposed):
     unit = Program([A, B], [product], TARGETS["aarch64"]).unit
     prefix = [] if platform.machine() == "aarch64" else emulator("aarch64", OLDEST_CPUS["aarch64"])
     runner = Runner([*prefix, driver_for("aarch64")], library_of(unit), SimpleNamespace(target="aarch64"))
-    call = Call(
-        Kernel("j0", "vjp", "float32"), [x.ravel() for x in values], ops.compile([A, B], product)(*values)[0].ravel()
+    call = KernelCall(
+        Kernel("j0", "vjp", "float32"), [x.ravel() for x in values], [ops.compile([A, B], product)(*values)[0].ravel()]
     )
     assert not list(runner._faults_in([(*unit.functions, call)]))
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from ..ops import OPERATORS, Operator
 from ..ops.signature import MultiIndex, Signature
+from ..ops.spec import Spec
 from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, real_dtype, width
 
 _LONG_INTEGERS = ("int32", "int64", "uint32", "uint64")
@@ -93,6 +94,10 @@ class Kernel(NamedTuple):
     @property
     def signature(self) -> Signature:
         return OPERATORS[self.op].signature
+
+    @property
+    def spec(self) -> Spec:
+        return self.signature.spec(self.dtype)
 
     @property
     def multi_index(self) -> MultiIndex:

@@ -1,70 +1,81 @@
 """Checking any kernel of the catalogue on a sample."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..abi.dtypes import dtype_named
 from ..abi.kernels import Kernel
-from ..benchmark.libraries import Library
-from ..ops import Elementwise, OfOrder, Triangle
-from ..scalar.formats import FLOATS
-from .floats import differing, numpy_dtype, rounded, widened
-from .order_errors import check_of_order
+from ..ops import Operator
+from ..scalar.formats import SIGNED
+from ..tooling.libraries import Library
+from .errors import errors_by
+from .floats import differing, rounded, widened
 from .results import Result
 from .runner import Runner
 from .ulp import ulp_errors
 
-Points = Callable[[Elementwise | OfOrder, str], tuple[np.ndarray, np.ndarray]]
-"""Gives inputs of a type, and the reference at them."""
+Points = Callable[[Operator, str], tuple[list[np.ndarray], np.ndarray]]
+"""Gives an operator's arrays in a type, and the reference at them."""
 
 _SHAPES = ((2, 1, 1), (5, 7, 7), (3, 33, 70), (2, 3, 67, 5))
 _DIAGONALS = (0, 1, -1, 3, -40, 69, 2**40, -(2**70))
 
 
-def _check_floats(run: Runner, operator: Elementwise, x: np.ndarray, reference: np.ndarray) -> None:
-    result = run.result
-    if result.mode == "vjp":
-        # Powers of two leave the derivative's bound as it is.
-        dy = rounded(np.random.default_rng(0).choice([-2, -1, 1, 2], x.size), result.dtype)
-        y, reference = run(x, dy), reference * widened(dy)
+def _run_on(run: Runner, arrays: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray | int]:
+    """The results, and the dy that they were multiplied by."""
+    if run.result.mode != "vjp":
+        return run.all_results(*arrays), 1
+    # Powers of two leave the derivative's bound as it is.
+    dy = rounded(np.random.default_rng(0).choice([-2, -1, 1, 2], arrays[0].size), run.result.dtype)
+    return run.all_results(*arrays, dy), widened(dy)
+
+
+def _check_one_variable(run: Runner, arrays: Sequence[np.ndarray], reference: np.ndarray) -> None:
+    result, (x,), ((y,), dy) = run.result, arrays, _run_on(run, arrays)
+    if result.dtype in SIGNED:
+        errors = abs(y - np.trunc(reference[0]).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max))
     else:
-        y = run(x)
-    result.note(x, ulp_errors(operator, result.order, x, y, reference))
+        operator = result.kernel.spec.one_variable
+        assert operator
+        errors = ulp_errors(operator, result.derivative, x, y, reference * dy)
+    result.note(arrays, errors)
 
 
-def _check_integers(run: Runner, x: np.ndarray, reference: np.ndarray) -> None:
-    info = np.iinfo(x.dtype)
-    expected = np.trunc(reference[0]).clip(info.min, info.max)
-    run.result.note(x, abs(run(x) - expected))
+def _check_by_spec(run: Runner, arrays: Sequence[np.ndarray], reference: np.ndarray) -> None:
+    result, kernel, (ys, dy) = run.result, run.result.kernel, _run_on(run, arrays)
+    references = reference[list(kernel.signature.modes(kernel.dtype)).index(kernel.mode)]
+    for y, (real, imag, size) in zip(ys, references, strict=True):
+        errors = errors_by(kernel.spec.measure_of(result.derivative), y, (real + 1j * imag) * dy, size * abs(dy))
+        unsettled = np.isnan(size)
+        result.points -= int(unsettled.sum())
+        result.note(arrays, np.where(unsettled, 0, errors))
 
 
-def _check_triangle(run: Runner, operator: Triangle) -> None:
+def _check_triangle(run: Runner, keeps: Callable[[np.ndarray, int], np.ndarray]) -> None:
     """The inputs are random bits, so they hold NaNs, which must stay out of the dropped part."""
     rng = np.random.default_rng(0)
-    mode, dtype = run.result.mode, numpy_dtype(run.result.dtype)
+    kernel, dtype = run.result.kernel, dtype_named(run.result.dtype)
 
     def noise(shape: tuple[int, ...]) -> np.ndarray:
         data = rng.integers(0, 2 if dtype.kind == "b" else 256, (*shape[:-1], shape[-1] * dtype.itemsize), np.uint8)
         return data.view(dtype)
 
     for shape in _SHAPES:
-        arrays = [noise(shape) for _ in range(2 if mode == "vjp" else 1)]
-        source = arrays[-1] if mode in ("value", "vjp") else np.full(shape, mode == "grad", dtype)
+        arrays = [noise(shape) for _ in range(kernel.inputs)]
+        source = np.ones(shape, dtype) if kernel.mode == "grad" else arrays[-1]
         rows, columns = np.indices(shape[-2:])
         for k in _DIAGONALS:
-            expected = np.where(operator.keeps(columns - rows, k), source, np.zeros((), dtype))
+            expected = np.where(keeps(columns - rows, k), source, np.zeros((), dtype))
             if differing(run(*arrays, k=k), expected).any():
                 run.result.error, run.result.x = np.inf, f"shape {shape}, k={k}"
 
 
 def check(kernel: Kernel, points: Points, library: Library) -> Result:
-    run, operator = Runner(Result(*kernel), library), kernel.operator
-    if isinstance(operator, Triangle):
-        _check_triangle(run, operator)
-    elif isinstance(operator, OfOrder):
-        check_of_order(run, operator, *points(operator, kernel.dtype))
-    elif kernel.dtype in FLOATS:
-        _check_floats(run, operator, *points(operator, kernel.dtype))
+    run = Runner(Result(*kernel), library)
+    if kernel.signature.keeps:
+        _check_triangle(run, kernel.signature.keeps)
     else:
-        _check_integers(run, *points(operator, kernel.dtype))
+        method = _check_one_variable if kernel.spec.one_variable else _check_by_spec
+        method(run, *points(kernel.operator, kernel.dtype))
     return run.result

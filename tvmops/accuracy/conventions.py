@@ -7,7 +7,7 @@ import numpy as np
 from ..ops import Elementwise
 from .floats import widened
 
-ORDERS = (0, 1, 2)
+DERIVATIVES = (0, 1, 2)
 """The derivatives that have kernels. A reference holds one more, for the local ULP of the last."""
 
 _MIRRORS = {"even": (1, -1, 1, -1), "odd": (-1, 1, -1, 1), "undefined": (np.nan,) * 4}

@@ -19,10 +19,10 @@ _LAST_PRECISION = 1 << 16
 _LARGEST_EXPONENT = 8000
 
 
-def _tight(x: Ball, value: Ball, slope: Ball, bend: Ball, third: Ball) -> bool:
+def _tight(x: Ball, value: Ball, first: Ball, second: Ball, third: Ball) -> bool:
     # The third derivative only sets the size of a local ULP, so it matters only beside the second.
-    return min(ball.rel_accuracy_bits() for ball in (value, slope, bend)) >= _TIGHT_BITS and bool(
-        third.rel_accuracy_bits() >= 30 or third.rad() * abs(x).min(1) * 2**30 <= abs(bend)
+    return min(ball.rel_accuracy_bits() for ball in (value, first, second)) >= _TIGHT_BITS and bool(
+        third.rel_accuracy_bits() >= 30 or third.rad() * abs(x).min(1) * 2**30 <= abs(second)
     )
 
 

@@ -14,11 +14,11 @@ from ..abi.digests import folder_digest
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel
 from ..abi.manifest import home
-from ..benchmark.libraries import carrier
-from ..ops import OPERATORS, Elementwise
+from ..ops import OPERATORS
 from ..runtime.modules import chosen_modules
 from ..runtime.threads import set_num_threads
 from ..scalar.formats import FLOATS, width
+from ..tooling.libraries import carrier
 from .results import Result
 from .search import search
 from .sweep import sweep
@@ -44,7 +44,8 @@ def saved_at(kernel: Kernel, settings: Settings) -> Path:
 
 
 def covers(kernel: Kernel) -> bool:
-    return isinstance(kernel.operator, Elementwise) and kernel.dtype in FLOATS and kernel.mode != "vjp"
+    is_float = kernel.dtype in FLOATS and not kernel.signature.core_axes
+    return is_float and kernel.mode != "vjp" and kernel.spec.one_variable is not None
 
 
 def _start_worker() -> None:
@@ -55,13 +56,13 @@ def _start_worker() -> None:
 def _work(paths: dict[Kernel, Path], settings: Settings) -> list[Result]:
     """Kernels of one operator and type, which share their reference."""
     op, _, dtype = next(iter(paths))
-    operator, library = OPERATORS[op], carrier(settings.device)
-    assert isinstance(operator, Elementwise)
-    orders = [Result(*kernel).order for kernel in paths]
+    operator, library = OPERATORS[op].signature.spec(dtype).one_variable, carrier(settings.device)
+    assert operator
+    derivatives = [Result(*kernel).derivative for kernel in paths]
     if dtype == "float64":
-        results = search(operator, library, settings.samples, settings.seed, orders)
+        results = search(operator, library, settings.samples, settings.seed, derivatives)
     else:
-        results = sweep(operator, dtype, library, orders=orders)
+        results = sweep(operator, dtype, library, derivatives=derivatives)
     for result, path in zip(results, paths.values(), strict=True):
         draft = path.with_suffix(f".{os.getpid()}")
         draft.write_text(json.dumps(vars(result)))

@@ -6,15 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..scalar.formats import FORMATS, width
-
-
-def numpy_dtype(dtype: str) -> np.dtype:
-    if dtype != "bfloat16":
-        return np.dtype(dtype)
-    import ml_dtypes  # late, because it is slow to import
-
-    return np.dtype(ml_dtypes.bfloat16)
+from ..abi.dtypes import dtype_named
+from ..scalar.formats import COMPLEX, FORMATS, width
 
 
 class Limits(NamedTuple):
@@ -33,7 +26,7 @@ def limits(dtype: str) -> Limits:
 
 
 def from_bits(bits: Any, dtype: str) -> np.ndarray:
-    return np.asarray(bits, f"uint{width(dtype)}").view(numpy_dtype(dtype))
+    return np.asarray(bits, f"uint{width(dtype)}").view(dtype_named(dtype))
 
 
 def to_bits(x: np.ndarray) -> np.ndarray:
@@ -42,17 +35,24 @@ def to_bits(x: np.ndarray) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def rounded(x: Any, dtype: str) -> np.ndarray:
-    return np.asarray(x, np.float64).astype(numpy_dtype(dtype))
+    return np.asarray(x, np.complex128 if dtype in COMPLEX else np.float64).astype(dtype_named(dtype))
 
 
 @np.errstate(invalid="ignore")
 def widened(x: np.ndarray) -> np.ndarray:
-    return x.astype(np.float64, copy=False)
+    return x.astype(np.complex128 if x.dtype.kind == "c" else np.float64, copy=False)
+
+
+def from_parts(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
+    """Unlike real + 1j * imag, it keeps infinities and the signs of zeros."""
+    return np.stack([real, imag], axis=-1).view(np.complex128)[..., 0]
 
 
 def differing(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Which elements differ in their bits, the sign and payload of a real NaN aside."""
+    """Which elements differ in their bits, the sign and payload of a NaN aside."""
     a, b = a.ravel(), b.ravel()
+    if a.dtype.kind == "c":
+        return differing(a.real, b.real) | differing(a.imag, b.imag)
     differs = (a.view(np.uint8) != b.view(np.uint8)).reshape(-1, a.itemsize).any(axis=1)
     if a.dtype.name in FORMATS:
         differs &= ~(np.isnan(widened(a)) & np.isnan(widened(b)))

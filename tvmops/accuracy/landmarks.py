@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ops import Elementwise
 from ..scalar.formats import FORMATS
-from .conventions import ORDERS
+from .conventions import DERIVATIVES
 from .exact import exact_reference
 from .floats import from_bits, limits, rounded, to_bits, widened
 
@@ -22,13 +22,13 @@ _FAR_SEEDS = np.geomspace(100.0, 2.0**52, 48)
 def _oscillation_zeros(operator: Elementwise) -> np.ndarray:
     """The first zeros of the function and of its derivatives, and a thinning selection of later ones."""
     zeros = []
-    for order in ORDERS:
+    for derivative in DERIVATIVES:
         x = np.concatenate([_NEAR_SEEDS, _FAR_SEEDS])
         moving = np.ones(x.size, bool)
         for _ in range(8):
             reference = exact_reference(operator, x[moving])
             # Unlike Newton's step, this one lands on a zero of a sinusoid from anywhere.
-            stepped = abs(x[moving] - np.arctan(reference[order] / reference[order + 1]).astype(np.float64))
+            stepped = abs(x[moving] - np.arctan(reference[derivative] / reference[derivative + 1]).astype(np.float64))
             x[moving], moving[moving.copy()] = stepped, stepped != x[moving]
         zeros.append(x[~moving])
     return np.concatenate(zeros)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..benchmark.libraries import Library
 from ..ops import Elementwise
+from ..tooling.libraries import Library
 from .exact import exact_reference
 from .floats import rounded, widened
 from .samples import generator
@@ -24,8 +24,8 @@ def peer_errors(operator: Elementwise, dtype: str, peers: Sequence[Library]) -> 
     reference = exact_reference(operator, x)
     worst: list[dict[str, float]] = [{}, {}]
     for peer in (peer for peer in peers if peer.holds(dtype)):
-        for order, dy in enumerate([None, peer.send(np.ones_like(x))]):
+        for derivative, dy in enumerate([None, peer.send(np.ones_like(x))]):
             if call := peer.prepare(operator.name, peer.send(x), dy):
                 y = rounded(widened(peer.fetch(call())), dtype)
-                worst[order][peer.name] = float(ulp_errors(operator, order, x, y, reference).max())
+                worst[derivative][peer.name] = float(ulp_errors(operator, derivative, x, y, reference).max())
     return worst

@@ -13,7 +13,7 @@ import numpy as np
 from flint import arb, ctx
 
 from ..ops import Elementwise
-from .conventions import ORDERS, with_conventions
+from .conventions import DERIVATIVES, with_conventions
 from .exact import evaluate, long_doubles
 from .floats import from_bits, limits, rounded, to_bits, widened
 from .ulp import local_size
@@ -124,7 +124,9 @@ class PiecewiseReference:
             return None
 
         exact = evaluate(self.operator, probes.tolist())
-        sizes = np.stack([local_size(probes, exact, order) for order in ORDERS]).clip(min=self._limits.smallest_normal)
+        sizes = np.stack([local_size(probes, exact, derivative) for derivative in DERIVATIVES]).clip(
+            min=self._limits.smallest_normal
+        )
         beyond = 4 * np.longdouble(self._limits.largest)
         overflows = np.append(abs(exact[:-1]).min(axis=1) > beyond, False)
         if np.any(~overflows[:-1] & (sizes.max(axis=1) > _LARGEST_SPREAD * sizes.min(axis=1))):

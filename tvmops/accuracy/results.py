@@ -1,21 +1,27 @@
 """What a check found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..abi.kernels import Kernel, mode_of
-from ..ops import Bound, Elementwise, OfOrder
-from ..scalar.formats import FLOATS
+from ..ops import Bound
+from ..scalar.formats import COMPLEX, FLOATS, real_dtype
 from .floats import rounded, widened
 
 
-def ordered_mode(op: str, order: int) -> str:
-    """The mode that gives an elementwise operator's derivative of that order."""
-    mode = mode_of(op, (order,))
+def mode_of_derivative(op: str, derivative: int) -> str:
+    """The mode that gives that derivative of a function of one variable."""
+    mode = mode_of(op, (derivative,))
     assert mode is not None
     return mode
+
+
+def _written(x: np.ndarray) -> str:
+    """An array's one element."""
+    return str(x[0]) if x.dtype.kind == "i" else ", ".join(map(float.hex, widened(x).view(np.float64).tolist()))
 
 
 @dataclass
@@ -28,7 +34,7 @@ class Result:
     points: int = 0
     error: float = 0.0
     x: str | None = None
-    """The worst input; a float is in the form of `float.hex`, and an order comes first, before a comma."""
+    """The worst input: its components, between commas. A float is in the form of `float.hex`."""
     differing: int | None = None
     """On a GPU, how many results did not have the CPU's bits."""
 
@@ -37,33 +43,30 @@ class Result:
         return Kernel(self.op, self.mode, self.dtype)
 
     @property
-    def order(self) -> int:
+    def derivative(self) -> int:
         return sum(self.kernel.multi_index)
 
     @property
     def bound(self) -> Bound:
-        operator = self.kernel.operator
-        if isinstance(operator, Elementwise) and self.dtype in FLOATS:
-            return operator.bound(self.dtype, self.order)
-        if isinstance(operator, OfOrder):
-            return Bound(operator.measure_of(self.kernel.multi_index).limit(self.dtype))
-        return Bound(0)
+        return Bound(0) if self._is_exact else self.kernel.spec.bound(self.dtype, self.derivative)
 
     @property
     def unit(self) -> str:
-        operator = self.kernel.operator
-        return operator.measure_of(self.kernel.multi_index).unit if isinstance(operator, OfOrder) else "ULP"
+        return "ULP" if self._is_exact else self.kernel.spec.unit(self.dtype, self.derivative)
+
+    @property
+    def _is_exact(self) -> bool:
+        return bool(self.kernel.signature.core_axes) or self.dtype not in FLOATS + COMPLEX
 
     @property
     def passed(self) -> bool:
         return self.error <= self.bound.ulps and not self.differing
 
-    def note(self, x: np.ndarray, errors: np.ndarray) -> None:
+    def note(self, arrays: Sequence[np.ndarray], errors: np.ndarray) -> None:
         """Keep the worst of these, if it is the worst yet."""
         if errors.size and (self.x is None or errors.max() > self.error):
-            worst = x[[errors.argmax()]]
             self.error = float(errors.max())
-            self.x = str(worst[0]) if x.dtype.kind == "i" else float(widened(worst)[0]).hex()
+            self.x = ", ".join(_written(x[[errors.argmax()]]) for x in arrays)
 
     def as_json(self) -> dict[str, Any]:
         bound = {"bound": self.bound.ulps, "local": self.bound.local, "unit": self.unit}
@@ -78,6 +81,7 @@ def readable_error(ulps: float) -> str:
 
 def readable_input(x: str | None, dtype: str) -> str:
     """A float as the shortest decimal that is read back as it."""
+    dtype = real_dtype(dtype)
     if x is None or dtype not in FLOATS or x.startswith("shape"):
         return x or ""
     if ", " in x:

@@ -1,10 +1,16 @@
 """Running a kernel through its public call."""
 
+from typing import Any
+
 import numpy as np
 
-from ..benchmark.libraries import Library, own_function
+from ..tooling.libraries import Library, own_function
 from .floats import differing
 from .results import Result
+
+
+def _listed(answer: Any) -> list[Any]:
+    return list(answer) if isinstance(answer, tuple) else [answer]
 
 
 class Runner:
@@ -15,12 +21,17 @@ class Runner:
         self._function = own_function(result.op, result.mode)
 
     def __call__(self, *arrays: np.ndarray, **options: int) -> np.ndarray:
-        y = self._function(*arrays, **options)
-        self.result.points += y.size
+        (y,) = self.all_results(*arrays, **options)
+        return y
+
+    def all_results(self, *arrays: np.ndarray, **options: int) -> list[np.ndarray]:
+        ys = _listed(self._function(*arrays, **options))
+        self.result.points += sum(y.size for y in ys)
         if self._library.device != "cpu":
             sent = [self._library.send(array) for array in arrays]
             # Without the first row, the pointers are misaligned and the tail has another length.
             for start in (0, 1):
-                found = self._library.fetch(self._function(*(array[start:] for array in sent), **options))
-                self.result.differing = (self.result.differing or 0) + int(differing(found, y[start:]).sum())
-        return y
+                on_gpu = _listed(self._function(*(array[start:] for array in sent), **options))
+                unlike = (differing(self._library.fetch(found), y[start:]) for found, y in zip(on_gpu, ys, strict=True))
+                self.result.differing = (self.result.differing or 0) + sum(int(each.sum()) for each in unlike)
+        return ys

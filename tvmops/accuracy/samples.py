@@ -1,20 +1,20 @@
-"""Seeded inputs that cover the whole range of a type, and aim at an operator's landmarks."""
+"""Seeded inputs that cover the whole range of a type, and aim at the landmarks of a function of one variable."""
 
 import zlib
 
 import numpy as np
 
-from ..ops import Elementwise, OfOrder
+from ..abi.dtypes import dtype_named
+from ..ops import Elementwise, Operator
 from ..scalar.formats import FORMATS
-from .exact import exact_reference
-from .floats import from_bits, limits, numpy_dtype, rounded, to_bits
+from .floats import from_bits, limits, rounded, to_bits
 from .landmarks import landmarks
 
 # The kernels work on |x| unless there is no symmetry, so few points are spent on the other half.
 _NEGATIVE_SHARE = {"none": 0.5, "even": 0.15, "odd": 0.15, "undefined": 0.05}
 
 
-def generator(operator: Elementwise | OfOrder, dtype: str, seed: int) -> np.random.Generator:
+def generator(operator: Operator, dtype: str, seed: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(f"{operator.name} {dtype}".encode())])
 
 
@@ -57,7 +57,7 @@ def random_inputs(operator: Elementwise, dtype: str, count: int, rng: np.random.
     ]
     bits = rng.permutation(to_bits(np.concatenate(parts)))[:count]
     bits[rng.random(count) < _NEGATIVE_SHARE[operator.symmetry]] |= form.sign_mask
-    return bits.view(numpy_dtype(dtype))
+    return bits.view(dtype_named(dtype))
 
 
 def _integers(dtype: str, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -75,9 +75,3 @@ def sample(operator: Elementwise, dtype: str, count: int, seed: int = 0) -> np.n
         return _integers(dtype, count, rng)
     drawn = random_inputs(operator, dtype, count, rng)
     return np.concatenate([special_inputs(dtype), beside_landmarks(operator, dtype), drawn])
-
-
-def exact_sample(operator: Elementwise, dtype: str, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
-    """A sample, and the reference at it."""
-    x = sample(operator, dtype, count, seed)
-    return x, exact_reference(operator, x)

@@ -1,13 +1,13 @@
-"""The worst float64 inputs that a large sample finds, and then a climb from them."""
+"""The worst float64 inputs that a large sample finds, and then a hill climb from them."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ..benchmark.libraries import Library
 from ..ops import Elementwise
 from ..scalar.formats import FORMATS
-from .conventions import ORDERS
+from ..tooling.libraries import Library
+from .conventions import DERIVATIVES
 from .floats import to_bits
 from .judge import Judge
 from .piecewise import PiecewiseReference
@@ -16,23 +16,23 @@ from .samples import around, generator, random_inputs, sample
 
 _DTYPE = "float64"
 _BATCH = 1_000_000
-_LEADERS = 64
+_KEPT = 64
 _REACHES = (50, 48, 46, 44, 40, 32, 24, 12)  # of each round of the climb, as log2 of a count of floats
 _CLIMB_SHARE = 0.2  # of the sample's size, spent in addition
 
 
-class _Leaders:
+class _Worst:
     """The inputs with the largest errors so far."""
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
         self.x, self._errors = np.empty(0), np.empty(0)
 
-    def challenge(self, x: np.ndarray, reference: np.ndarray) -> None:
+    def add(self, x: np.ndarray, reference: np.ndarray) -> None:
         errors = np.append(self._errors, self.judge.consider(x, self.judge.run(x), reference))
         x, first = np.unique(np.append(self.x, x), return_index=True)
-        worst = np.argsort(errors[first])[-_LEADERS:]
-        self.x, self._errors = x[worst], errors[first][worst]
+        kept = np.argsort(errors[first])[-_KEPT:]
+        self.x, self._errors = x[kept], errors[first][kept]
 
     def neighbours(self, count: int, rng: np.random.Generator, reach: int) -> np.ndarray:
         bits = to_bits(self.x) & (FORMATS[_DTYPE].sign_mask - 1)
@@ -41,21 +41,21 @@ class _Leaders:
 
 
 def search(
-    operator: Elementwise, library: Library, count: int, seed: int = 0, orders: Sequence[int] = ORDERS
+    operator: Elementwise, library: Library, count: int, seed: int = 0, derivatives: Sequence[int] = DERIVATIVES
 ) -> list[Result]:
-    """The worst errors found in the derivatives of these orders."""
+    """The worst errors found in these derivatives."""
     reference_at = PiecewiseReference(operator, _DTYPE)
     rng = generator(operator, _DTYPE, seed + 1)
-    races = [_Leaders(Judge(operator, _DTYPE, order, library)) for order in orders]
+    searches = [_Worst(Judge(operator, _DTYPE, derivative, library)) for derivative in derivatives]
     for done in range(0, count, _BATCH):
         size = min(_BATCH, count - done)
         x = random_inputs(operator, _DTYPE, size, rng) if done else sample(operator, _DTYPE, size, seed)
         reference = reference_at(x)
-        for leaders in races:
-            leaders.challenge(x, reference)
-    for leaders in races:
-        rng = generator(operator, _DTYPE, seed + 2)  # afresh, so that no order's result depends on another's
+        for worst in searches:
+            worst.add(x, reference)
+    for worst in searches:
+        rng = generator(operator, _DTYPE, seed + 2)  # afresh, so that no derivative's result depends on another's
         for reach in _REACHES:
-            x = leaders.neighbours(1 + int(count * _CLIMB_SHARE) // len(_REACHES), rng, reach)
-            leaders.challenge(x, reference_at(x))
-    return [leaders.judge.result for leaders in races]
+            x = worst.neighbours(1 + int(count * _CLIMB_SHARE) // len(_REACHES), rng, reach)
+            worst.add(x, reference_at(x))
+    return [worst.judge.result for worst in searches]

@@ -10,10 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..abi.errors import TvmopsError
-from ..benchmark.libraries import Library
 from ..ops import Elementwise
 from ..scalar.formats import FORMATS, width
-from .conventions import ORDERS, mirror
+from ..tooling.libraries import Library
+from .conventions import DERIVATIVES, mirror
 from .exact import exact_reference
 from .floats import from_bits, limits, to_bits, widened
 from .judge import Judge
@@ -65,11 +65,11 @@ def _least(values: np.ndarray) -> float:
 
 
 class _Sweep:
-    def __init__(self, operator: Elementwise, dtype: str, library: Library, orders: Sequence[int]) -> None:
+    def __init__(self, operator: Elementwise, dtype: str, library: Library, derivatives: Sequence[int]) -> None:
         self.operator, self.dtype = operator, dtype
         self.reference = PiecewiseReference(operator, dtype)
-        self.judges = [Judge(operator, dtype, order, library) for order in orders]
-        self._orders = list(orders)
+        self.judges = [Judge(operator, dtype, derivative, library) for derivative in derivatives]
+        self._derivatives = list(derivatives)
         self._mirror = mirror(operator)
         self._rng = np.random.default_rng(0)
         self._smallest_normal = limits(dtype).smallest_normal
@@ -92,7 +92,7 @@ class _Sweep:
                 self._chunk(x, self.reference(x), None)
             return
         first, second = (sign * widened(from_bits(piece.bits[:2], self.dtype))).tolist()
-        wanted = slice(min(self._orders), max(self._orders) + 2)
+        wanted = slice(min(self._derivatives), max(self._derivatives) + 2)
         references = _block_references(piece.interpolant, first, second - first, len(piece.bits), wanted)
         spot_checked = self._rng.integers(len(piece.bits) // _CHUNK)
         for index, (x, reference) in enumerate(zip(chunks, references, strict=True)):
@@ -103,7 +103,7 @@ class _Sweep:
     def _spot_check(self, x: np.ndarray, reference: np.ndarray, slack: np.ndarray) -> None:
         at = [0, *self._rng.integers(x.size, size=3), -1]
         distances = abs(reference[:, at] - exact_reference(self.operator, x[at]))
-        if not np.all(distances[self._orders] <= slack[self._orders, None]):
+        if not np.all(distances[self._derivatives] <= slack[self._derivatives, None]):
             raise TvmopsError(f"the fast reference for {self.operator.name} disagrees with Arb near {x[0]}")
 
     def _chunk(self, x: np.ndarray, reference: np.ndarray, slacks: np.ndarray | None) -> None:
@@ -113,17 +113,17 @@ class _Sweep:
             if slacks is None:
                 judge.consider(x, y, reference)
             else:
-                self._screen(judge, x, y, reference, float(slacks[judge.order]))
+                self._screen(judge, x, y, reference, float(slacks[judge.derivative]))
             if self._mirror is None:
                 continue
             # A result that mirrors its positive twin has the same error.
-            mirrored, factor = judge.run(negated), self._mirror[judge.order, 0]
+            mirrored, factor = judge.run(negated), self._mirror[judge.derivative, 0]
             if not np.all(np.isnan(mirrored) if np.isnan(factor) else mirrored == (y if factor > 0 else -y)):
                 judge.consider(negated, mirrored, reference * self._mirror)
 
     def _screen(self, judge: Judge, x: np.ndarray, y: np.ndarray, reference: np.ndarray, slack: float) -> None:
         """Pass on to the judge all but the results that are plainly no worse than the worst so far."""
-        exact = reference[judge.order]
+        exact = reference[judge.derivative]
         if slack == np.inf:
             suspects, slack = np.flatnonzero(y != np.copysign(np.inf, exact[0])), 0.0
         else:
@@ -132,10 +132,10 @@ class _Sweep:
             # Over most chunks the size hardly changes, and its least value clears them all at once.
             least = _least(exact)
             if judge.bound.local:
-                least = max(least, min(1.0, abs(float(x[0]))) * _least(reference[judge.order + 1]))
+                least = max(least, min(1.0, abs(float(x[0]))) * _least(reference[judge.derivative + 1]))
             if distance.max() + slack <= judge.threshold * ulp(np.array(least - slack), self.dtype):
                 return
-            size = local_size(x, reference, judge.order) if judge.bound.local else abs(exact)
+            size = local_size(x, reference, judge.derivative) if judge.bound.local else abs(exact)
             size -= slack
             np.clip(size, self._smallest_normal, limits(self.dtype).largest, out=size)
             size.view(np.int64)[:] &= _EXPONENT_MASK
@@ -148,10 +148,14 @@ class _Sweep:
 
 @np.errstate(all="ignore")
 def sweep(
-    operator: Elementwise, dtype: str, library: Library, exponents: range | None = None, orders: Sequence[int] = ORDERS
+    operator: Elementwise,
+    dtype: str,
+    library: Library,
+    exponents: range | None = None,
+    derivatives: Sequence[int] = DERIVATIVES,
 ) -> list[Result]:
-    """The worst errors of the derivatives of these orders, over all inputs, or over some binades and the specials."""
-    work = _Sweep(operator, dtype, library, orders)
+    """The worst errors of these derivatives, over all inputs, or over some binades and the specials."""
+    work = _Sweep(operator, dtype, library, derivatives)
     # Errors are largest around 1, and the sooner the worst is known, the fewer results need a close look.
     for exponent in sorted(exponents or work.reference.exponents, key=abs):
         for sign in (1, -1) if operator.symmetry == "none" else (1,):

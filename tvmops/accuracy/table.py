@@ -2,21 +2,22 @@
 
 import os
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from ..abi.digests import digest, folder_digest, source_digest
+from ..abi.dtypes import dtype_named
 from ..abi.errors import TvmopsError
-from ..abi.kernels import catalogue
+from ..abi.kernels import Kernel, catalogue
 from ..abi.manifest import SHIPPED_MODULES, user_modules
-from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
+from ..ops import OPERATORS, Operator
 from ..scalar.formats import width
-from .floats import from_bits, to_bits
 
 FILE_NAME = "references.npz"
 _POINTS = {8: 100, 16: 200, 32: 800, 64: 800}  # by the width of the type
-_POINTS_WITH_ORDER = 100
+_POINTS_BY_SPEC = 100  # each takes Arb several evaluations
 # Long double differs between CPU families, so a value is stored as (high + low) * 2**exponent.
 _PORTABLE = np.dtype([("high", "<f8"), ("low", "<f4"), ("exponent", "<i2")])
 
@@ -29,7 +30,7 @@ def _is_current(path: Path) -> bool:
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.comment == _sources() and archive.testzip() is None
-    except (OSError, zipfile.BadZipFile):
+    except (OSError, zipfile.BadZipFile, zlib.error):
         return False
 
 
@@ -47,15 +48,15 @@ def _unpack(packed: np.ndarray) -> np.ndarray:
     return np.ldexp(fraction, packed["exponent"])
 
 
-def exact_points(
-    operator: Elementwise | OfOrder, dtype: str, count: int, seed: int = 0
-) -> tuple[np.ndarray, np.ndarray]:
-    """A fresh sample, and the reference at it. Needs python-flint."""
-    from . import order_samples, samples
+def exact_points(operator: Operator, dtype: str, count: int, seed: int = 0) -> tuple[list[np.ndarray], np.ndarray]:
+    """A fresh sample of each array, and the reference at it. Needs python-flint."""
+    from . import exact, samples, spec_exact, spec_samples
 
-    if isinstance(operator, OfOrder):
-        return order_samples.exact_sample(operator, dtype, count, seed)
-    return samples.exact_sample(operator, dtype, count, seed)
+    if entry := operator.signature.spec(dtype).one_variable:
+        x = samples.sample(entry, dtype, count, seed)
+        return [x], exact.exact_reference(entry, x)
+    arrays = spec_samples.sample(operator, dtype, count, seed)
+    return arrays, spec_exact.spec_reference(operator, dtype, arrays)
 
 
 def write_reference_table(folder: Path = SHIPPED_MODULES) -> Path:
@@ -64,15 +65,15 @@ def write_reference_table(folder: Path = SHIPPED_MODULES) -> Path:
     if _is_current(path):
         return path
     arrays: dict = {}
-    for operator in (operator for operator in OPERATORS.values() if not isinstance(operator, Triangle)):
-        for dtype in dict.fromkeys(kernel.dtype for kernel in catalogue([operator.name])):
-            count = _POINTS_WITH_ORDER if isinstance(operator, OfOrder) else _POINTS[width(dtype)]
-            x, reference = exact_points(operator, dtype, count)
-            arrays[f"{operator.name}.{dtype}.x"] = to_bits(x)
-            arrays[f"{operator.name}.{dtype}.reference"] = _pack(reference)
+    for kernel in catalogue(OPERATORS):
+        if kernel.mode == "value" and not kernel.signature.core_axes:
+            count = _POINTS[width(kernel.dtype)] if kernel.spec.one_variable else _POINTS_BY_SPEC
+            inputs, reference = exact_points(kernel.operator, kernel.dtype, count)
+            arrays |= {f"{kernel.name}.{at}": x.view(np.uint8) for at, x in enumerate(inputs)}
+            arrays[kernel.name] = _pack(reference)
     folder.mkdir(parents=True, exist_ok=True)
     draft = folder / f"{os.getpid()}.{FILE_NAME}"
-    np.savez(draft, **arrays)
+    np.savez_compressed(draft, **arrays)
     with zipfile.ZipFile(draft, "a") as archive:
         archive.comment = _sources()
     return draft.replace(path)
@@ -90,7 +91,10 @@ class ReferenceTable:
         with np.load(path) as archive:
             self._arrays = dict(archive)
 
-    def points(self, operator: Elementwise | OfOrder, dtype: str) -> tuple[np.ndarray, np.ndarray]:
-        """Inputs, and the reference at them."""
-        key = f"{operator.name}.{dtype}"
-        return from_bits(self._arrays[f"{key}.x"], dtype), _unpack(self._arrays[f"{key}.reference"])
+    def points(self, operator: Operator, dtype: str) -> tuple[list[np.ndarray], np.ndarray]:
+        """The operator's arrays, and the reference at them."""
+        kernel = Kernel(operator.name, "value", dtype)
+        inputs = [
+            self._arrays[f"{kernel.name}.{at}"].view(dtype_named(own)) for at, own in enumerate(kernel.input_dtypes)
+        ]
+        return inputs, _unpack(self._arrays[kernel.name])

@@ -7,9 +7,9 @@ from ..scalar.formats import FORMATS
 from .floats import limits, widened
 
 
-def local_size(x: np.ndarray, reference: np.ndarray, order: int) -> np.ndarray:
+def local_size(x: np.ndarray, reference: np.ndarray, derivative: int) -> np.ndarray:
     """max(|g|, min(1, |x|) |g'|), which is about |g| except close to a zero of g."""
-    return np.fmax(abs(reference[order]), np.minimum(1, abs(x)) * abs(reference[order + 1]))
+    return np.fmax(abs(reference[derivative]), np.minimum(1, abs(x)) * abs(reference[derivative + 1]))
 
 
 def ulp(size: np.ndarray, dtype: str) -> np.ndarray:
@@ -21,16 +21,16 @@ def ulp(size: np.ndarray, dtype: str) -> np.ndarray:
 
 @np.errstate(all="ignore")
 def ulp_errors(
-    operator: Elementwise, order: int, x: np.ndarray, y: np.ndarray, reference: np.ndarray, slack: float = 0.0
+    operator: Elementwise, derivative: int, x: np.ndarray, y: np.ndarray, reference: np.ndarray, slack: float = 0.0
 ) -> np.ndarray:
-    """The errors of y as the value (order 0) or a derivative at x, in the measure of the operator's bound.
+    """The errors of y as the value (0) or a derivative at x, in the measure of the operator's bound.
 
     A wrong NaN, a wrong infinity, an early overflow and a special value with the wrong sign of zero are infinitely
     wrong. `slack` is the reference's own absolute uncertainty, which is added to the error.
     """
     dtype = x.dtype.name
-    x, y, exact = widened(x), widened(y), reference[order]
-    size = local_size(x, reference, order) if operator.bound(dtype, order).local else abs(exact)
+    x, y, exact = widened(x), widened(y), reference[derivative]
+    size = local_size(x, reference, derivative) if operator.bound(dtype, derivative).local else abs(exact)
     # 1 - 1e-30 is stored as 1, so a result below a power of two is judged by the finer spacing on its own side.
     size = np.where(abs(y) < size, np.nextafter(size, 0), size)
     errors = ((abs(y - exact) + slack) / ulp(size - slack, dtype)).astype(np.float64)
@@ -43,6 +43,6 @@ def ulp_errors(
 
     zero_by_definition = (exact == 0) & ((x == 0) | np.isinf(x))
     errors[zero_by_definition & (y != 0)] = np.inf
-    if order == 0:
+    if derivative == 0:
         errors[zero_by_definition & (np.signbit(y) != np.signbit(exact))] = np.inf
     return errors

@@ -28,7 +28,7 @@ from ..api.operators import function
 from ..runtime import driver
 from ..runtime.binding import Place, Slot, bind
 from ..runtime.modules import load_kernel
-from .libraries import Library, installed
+from ..tooling.libraries import Library, installed
 
 _SHAPE = (25, 40)
 _CALLS = 200  # in a turn; a GPU's queue holds as many, so the host never waits

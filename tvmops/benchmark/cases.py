@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..abi.dtypes import dtype_named
 from ..abi.kernels import Kernel
-from ..accuracy.floats import limits, numpy_dtype, rounded
+from ..accuracy.floats import limits, rounded
 from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
-from .libraries import Library, own_function
+from ..tooling.libraries import Library, own_function
 
 Shape = tuple[int, ...]
 
@@ -94,7 +95,7 @@ class Case(NamedTuple):
         operator, dtype = self.kernel.operator, self.kernel.dtype
         rng = np.random.default_rng(1)
         if isinstance(operator, Triangle) or dtype.startswith("int"):
-            return rng.integers(-100, 100, self.shape, np.int8).astype(numpy_dtype(dtype))
+            return rng.integers(-100, 100, self.shape, np.int8).astype(dtype_named(dtype))
         name = "uniform" if self.distribution in OF_ORDERS else self.distribution.replace("-", "_")
         x = getattr(_Draw(operator, dtype, math.prod(self.shape)), name)()
         # Each sign has its own formula, if the domain has room for both.

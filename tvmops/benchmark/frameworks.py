@@ -9,8 +9,8 @@ from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel
 from ..ops import Elementwise
 from ..scalar.formats import FLOATS
+from ..tooling.libraries import Function, Library, own_function
 from .cases import Case
-from .libraries import Function, Library, own_function
 from .timing import Contender, take_turns
 
 FORWARD, BOTH = "forward", "forward and backward"

@@ -12,7 +12,7 @@ import numpy as np
 import tvmops
 
 from ..accuracy.floats import rounded
-from .libraries import Library
+from ..tooling.libraries import Library
 from .timing import OWN, Contender, take_turns
 
 VALUE, BOTH = "value", "value and gradient"

@@ -11,7 +11,7 @@ import tvmops
 from ..abi.errors import TvmopsError
 from ..runtime.identity import cpu_model
 from ..runtime.modules import chosen_modules
-from .libraries import Library
+from ..tooling.libraries import Library
 
 
 def _physical_cores_first() -> list[int]:

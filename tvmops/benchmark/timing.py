@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ..runtime.threads import set_num_threads
+from ..tooling.libraries import Library, own_function
 from .cases import Case
-from .libraries import Library, own_function
 
 OWN, SERIAL, COPY = "tvmops", "tvmops, 1 thread", "copy"
 _TURN_SECONDS = 0.002  # long beside the clock's step and a GPU's launch

@@ -86,7 +86,7 @@ def check_plot(path: Path) -> None:
 
 
 def add_shared_options(parser: argparse.ArgumentParser) -> None:
-    dtypes = dict.fromkeys(dtype for operator in OPERATORS.values() for dtype in operator.dtypes)
+    dtypes = dict.fromkeys(dtype for operator in OPERATORS.values() for dtype in operator.signature.dtypes)
     parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu", help="the kind of device")
     parser.add_argument("--ops", type=names_from(OPERATORS), metavar="A,B", help="only these operators")
     parser.add_argument("--dtypes", type=names_from(dtypes), metavar="A,B", help="only these types")

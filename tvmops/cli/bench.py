@@ -13,15 +13,15 @@ from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES, catalogue
 from ..benchmark import calls, frameworks, functions
 from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
-from ..benchmark.libraries import PEERS, carrier, installed
 from ..benchmark.machine import describe, pin
 from ..benchmark.summary import grouped, summarise
 from ..benchmark.timing import Measurement, measure
 from ..runtime.driver import architectures
 from ..runtime.identity import known_device_name
 from ..scalar.formats import FLOATS
+from ..tooling.libraries import PEERS, carrier, installed
+from ..tooling.output import figure, print_json, progress, table
 from ._options import check_memory, check_plot, count, element_count, list_of, names_from
-from ._output import figure, print_json, progress, table
 
 _SIZES = {"cpu": [250_000], "cuda": [2**26]}
 _SHAPES = {"cpu": [(1500, 1500), (40000, 7, 7)], "cuda": [(8192, 8192), (1_400_000, 7, 7)]}

@@ -17,8 +17,8 @@ from ..abi.manifest import home, user_modules
 from ..abi.targets import CUDA_ARCHITECTURES, TARGETS, Target, nvrtc_version
 from ..runtime.host import this_host
 from ..runtime.modules import best_target
+from ..tooling.output import print_json, table
 from ._options import list_of, names_from
-from ._output import print_json, table
 
 _COMPILER_MODULES = ("tvm", "filelock", "flint")
 

@@ -12,9 +12,9 @@ from .. import tuning
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES
 from ..abi.targets import TARGETS
+from ..tooling.output import figure, print_json, table
 from ._functions import add_function_options, add_sample_option, function_and_example, load_function
 from ._options import check_plot, count, list_of, names_from
-from ._output import figure, print_json, table
 
 _MOST_PLOTTED = 24
 

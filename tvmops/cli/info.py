@@ -11,7 +11,7 @@ from .. import __version__
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
 from ..runtime.report import report
-from ._output import print_json, table
+from ..tooling.output import print_json, table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,8 +11,8 @@ from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES, catalogue
 from ..runtime.compiler_import import importing_compiler
 from ..scalar.formats import FLOATS
+from ..tooling.output import print_json, table
 from ._functions import add_function_options, function_and_example
-from ._output import print_json, table
 
 _KIND = "static counts, not timings"
 _FOR_OPERATORS = "for an H100 and 2^26 ordinary inputs, nearly all of them in the costlier interval"

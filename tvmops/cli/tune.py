@@ -13,9 +13,9 @@ from .. import tuning
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES
 from ..abi.targets import TARGETS
+from ..tooling.output import print_json, table
 from ._functions import add_function_options, add_sample_option, function_and_example
 from ._options import count, names_from
-from ._output import print_json, table
 
 _SELECTION = ("target", "ops", "dtypes", "modes")
 _ACTIONS = {

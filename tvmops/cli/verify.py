@@ -12,11 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
-from ..ops import Elementwise
 from ..runtime.cores import usable_cores
-from ..scalar.formats import FLOATS
+from ..tooling.output import print_json, progress, table
 from ._options import check_memory, count, seed
-from ._output import print_json, progress, table
 
 if TYPE_CHECKING:
     from ..accuracy.checks import Points
@@ -52,7 +50,7 @@ def _points(args: argparse.Namespace) -> "Points":
 
 def _sampled(kernels: list[Kernel], args: argparse.Namespace) -> "list[Result]":
     from ..accuracy.checks import check
-    from ..benchmark.libraries import carrier
+    from ..tooling.libraries import carrier
 
     library = carrier(args.target)
     if left_out := sorted({kernel.dtype for kernel in kernels if not library.holds(kernel.dtype)}):
@@ -63,7 +61,7 @@ def _sampled(kernels: list[Kernel], args: argparse.Namespace) -> "list[Result]":
 
 def _exhaustive(kernels: list[Kernel], args: argparse.Namespace) -> "list[Result]":
     from ..accuracy.exhaustive import Settings, check_all
-    from ..benchmark.libraries import carrier
+    from ..tooling.libraries import carrier
 
     library = carrier(args.target)
     settings = Settings(args.target, args.samples or _FLOAT64_SAMPLES, args.seed)
@@ -76,14 +74,15 @@ def _exhaustive(kernels: list[Kernel], args: argparse.Namespace) -> "list[Result
 
 
 def _add_peers(records: list[dict[str, Any]], device: str) -> None:
+    from ..accuracy.exhaustive import covers
     from ..accuracy.peers import peer_errors
-    from ..benchmark.libraries import installed
+    from ..tooling.libraries import installed
 
     peers = installed(device)
     by_kernel = {Kernel(record["op"], record["mode"], record["dtype"]): record for record in records}
     for kernel in progress([kernel for kernel in by_kernel if kernel.mode == "value"], "peers"):
-        if isinstance(kernel.operator, Elementwise) and kernel.dtype in FLOATS:
-            for mode, errors in zip(("value", "grad"), peer_errors(kernel.operator, kernel.dtype, peers), strict=True):
+        if covers(kernel) and (operator := kernel.spec.one_variable):
+            for mode, errors in zip(("value", "grad"), peer_errors(operator, kernel.dtype, peers), strict=True):
                 by_kernel[kernel._replace(mode=mode)]["peers"] = errors
 
 

@@ -28,6 +28,9 @@ class Orders(NamedTuple):
         kind = "an integer" if self.are_whole else "a real number"
         return f"{kind} from {self.lowest:,.0f} to {self.highest:,.0f}" if math.isfinite(self.highest) else kind
 
+    def has(self, v: float) -> bool:
+        return self.lowest <= v <= self.highest and not (self.are_whole and v % 1)
+
     def check(self, op: str, v: object) -> None:
         """Refuses a Python number that is not among them. NaN passes."""
         if type(v) is not int and type(v) is not float:
@@ -102,6 +105,11 @@ class Signature:
 
     def overload(self, dtype: str) -> Overload:
         return self.complex if self.complex and dtype in COMPLEX else self.real
+
+    def spec(self, dtype: str) -> Spec:
+        if (spec := self.overload(dtype).spec) is None:
+            raise TypeError(f"the operator's overload for {dtype} declares no spec")
+        return spec
 
     def kernel_dtype(self, dtype: str) -> str:
         """The type of the kernel that serves arrays of a type."""

@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 import tvm_ffi
 
-from ..benchmark.libraries import Library
 from ..benchmark.timing import Contender
+from ..tooling.libraries import Library
 from .worker import Program
 
 Turn: TypeAlias = Callable[[], float]

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..abi import dlpack
+from ..abi.dtypes import dtype_named
 from ..abi.errors import TvmopsError
-from ..accuracy.floats import numpy_dtype, to_bits
+from ..accuracy.floats import to_bits
 from ..api.functions.base import GraphFunction
 from ..api.trees import is_number
 from ..graph.graph import Graph
@@ -57,7 +58,7 @@ def typical_arguments(
     def drawn(shape: Shape) -> np.ndarray:
         x = rng.uniform(0.5, 10, math.prod(shape))
         x[x.size // 2 :].sort()  # as an operator's typical values: half shuffled, half smooth
-        return x.reshape(shape).astype(numpy_dtype(dtype))
+        return x.reshape(shape).astype(dtype_named(dtype))
 
     for axes in range(1, _MOST_TYPICAL_AXES + 1):
         shape = (round(elements ** (1 / axes)),) * axes
@@ -99,7 +100,7 @@ def calls_of(arguments: Arguments) -> dict[str, list[Call]]:
     program, calls = arguments.graph.program, defaultdict(list)
     operands = [(x, ((), None)) if is_number(x) else _memory(x) for x in arguments.operands]
     plan = plan_of(program, [layout for _, layout in operands])
-    buffers = [to_bits(np.zeros(math.prod(shape), numpy_dtype(dtype))) for shape, dtype in plan.buffers]
+    buffers = [to_bits(np.zeros(math.prod(shape), dtype_named(dtype))) for shape, dtype in plan.buffers]
     values = [*(memory for memory, _ in operands), *buffers]
     for launch in plan.launches:
         stage, slots = program.stages[launch.stage], (*launch.reads, *launch.writes)

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..abi.errors import TvmopsError
 from ..api.libraries import library_of
-from ..benchmark.libraries import CuPy, PyTorch
 from ..scalar.formats import FORMATS
+from ..tooling.libraries import CuPy, PyTorch
 
 MOST_KEPT = 1 << 20  # elements
 _RUNS, _SHORTEST_RUN = 16, 256

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.dtypes import dtype_named
 from ..abi.kernels import Kernel
-from ..accuracy.floats import differing, numpy_dtype
+from ..accuracy.floats import differing
 from . import problems
 from .devices import Hardware, Local, Turn
 from .gpu import Gpu
@@ -54,7 +55,7 @@ class Stage:
                 arguments[place] = self._unwritten(call.arguments[place])
             self.hardware.run(program, arguments)
             results += [
-                self.hardware.fetch(arguments[at]).view(numpy_dtype(dtype)) for at, dtype in call.results.items()
+                self.hardware.fetch(arguments[at]).view(dtype_named(dtype)) for at, dtype in call.results.items()
             ]
         return results
 

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from ..abi.kernels import Kernel, catalogue
-from ..cli._output import figure, table
 from ..ops import Triangle
+from ..tooling.output import figure, table
 from . import records, sizes, store
 from .comparison import compare_operators
 from .history import History, distinct

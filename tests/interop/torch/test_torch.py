@@ -9,8 +9,8 @@ import tvmops
 from tvmops import j0, vjp
 from tvmops.abi.kernels import Kernel
 from tvmops.benchmark import frameworks, timing
-from tvmops.benchmark.libraries import installed
 from tvmops.runtime import cpu
+from tvmops.tooling.libraries import installed
 
 torch = pytest.importorskip("torch")
 

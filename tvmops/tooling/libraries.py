@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.dtypes import dtype_named
 from ..abi.errors import TvmopsError
-from ..accuracy.floats import numpy_dtype
 from ..api.operators import function as _function
 
 Function = Callable[..., Any]
@@ -143,7 +143,7 @@ class PyTorch(Library):
 
     def fetch(self, x: Any) -> np.ndarray:
         data = x.detach().contiguous().view(self.module.uint8).cpu().numpy()
-        return data.view(numpy_dtype(str(x.dtype).removeprefix("torch.")))
+        return data.view(dtype_named(str(x.dtype).removeprefix("torch.")))
 
     def copy(self) -> Function:
         return self.module.clone

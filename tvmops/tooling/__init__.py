@@ -1,0 +1,1 @@
+"""What all the tools share: printing, and the array libraries that tvmops is compared with."""
