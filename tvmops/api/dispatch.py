@@ -44,8 +44,9 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
     if out is not None:
         out = _unwrapped_out(op, out)
     if dynamo_is_reading():
-        result = call_unread(call, op, mode, operands, out, whole_numbers)
-        return result if out is None or type(out) is tuple else out
+        results = unpacked(call_unread(call, op, mode, operands, out, whole_numbers))
+        outs = (None,) * len(results) if out is None else unpacked(out)
+        return packed([y if own is None else own for y, own in zip(results, outs, strict=True)])
     addressed = _addressed.get(type(operands[-1]))
     if addressed and (not whole_numbers or _JUST_INT.issuperset(map(type, whole_numbers))):
         latest = _latest[op].get(mode)

@@ -28,8 +28,9 @@ _IMMUTABLE = "JAX arrays are immutable, so out cannot be one"
 def _compiled(op: str, mode: str, whole_numbers: tuple[int, ...], threads: int) -> Any:
     """A whole call behind jit's cache, which checks the operands' types and shapes faster than Python can."""
 
-    def call(*operands: jax.Array) -> jax.Array:
-        return LIBRARY.run(*dispatch.prepare(LIBRARY, operands[0], op, mode, operands, whole_numbers), [None])[0]
+    def call(*operands: jax.Array) -> Any:
+        task, inputs = dispatch.prepare(LIBRARY, operands[0], op, mode, operands, whole_numbers)
+        return dispatch.packed(LIBRARY.run(task, inputs, ()))
 
     call.__name__ = op
     return jax.jit(call)
@@ -64,9 +65,10 @@ class Jax(Library):
     has_views = True
 
     def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
-        if out is None and _is_concrete(operands[0].__class__) and _is_concrete(operands[-1].__class__):
-            return _compiled(op, mode, whole_numbers, get_num_threads())(*operands)
-        return NotImplemented
+        for x in operands:
+            if not _is_concrete(x.__class__):
+                return NotImplemented
+        return _compiled(op, mode, whole_numbers, get_num_threads())(*operands) if out is None else NotImplemented
 
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
         own = tuple([library_of(x) is self for x in operands])
@@ -118,7 +120,7 @@ class Jax(Library):
 
     def run(self, task: Task, inputs: Sequence[Any], outs: Sequence[None]) -> list[jax.Array]:
         weak = all(jax.typeof(x).weak_type for x in inputs if isinstance(x, jax.Array))
-        return [operators.apply(task, [unrounded(x) for x in inputs], weak)]
+        return operators.apply(task, [unrounded(x) for x in inputs], weak)
 
 
 LIBRARY = Jax()

@@ -1,7 +1,4 @@
-"""PyTorch tensors. A call goes straight to its kernel if PyTorch has no need to see it, and else to `torch.ops.tvmops`.
-
-Importing this registers those operators.
-"""
+"""A call goes straight to its kernel if PyTorch has no need to see it, and else through `torch.ops.tvmops`."""
 
 import functools
 import operator
@@ -21,13 +18,13 @@ from torch._C import (
 from torch._C._dynamo.guards import TensorGuards
 from torch.autograd import forward_ad
 
-from ...abi.kernels import computing_dtype, is_float32
-from ...api.dispatch import call, check_out, prepare
+from ...abi.kernels import computing_dtype, is_float32, kernel_dtype
+from ...api.dispatch import call, check_out, packed, prepare, unpacked
 from ...api.dynamo import UNREAD
 from ...api.functions.base import GraphFunction
 from ...api.libraries import with_numbers
 from ...graph.graph import Graph
-from ...ops import OPERATORS, OfOrder
+from ...ops import OPERATORS
 from ...runtime.library import AddressedLibrary
 from ...scalar.formats import FLOATS
 from ..uploads import Uploads
@@ -37,7 +34,7 @@ from .ops import GRAPH, Tvmops, operator_for
 from .rules import OperatorRules
 
 IN_DYNAMO_GRAPH: ContextVar[bool] = ContextVar("in_dynamo_graph", default=False)
-_LARGEST_K = 2**62  # a schema's integers have 64 bits
+_LARGEST_NUMBER = 2**62  # a schema's integers have 64 bits
 
 
 def _all_keys_but(*names: str) -> int:
@@ -52,14 +49,14 @@ _WATCHING = _all_keys_but("BackendSelect", "ADInplaceOrView")
 
 
 def _is_unwatched(operands: Sequence[Any]) -> bool:
-    """Whether nothing in PyTorch needs to see the call, unless it is the backward pass."""
+    """Whether no transform, tracer, subclass or lazy view needs to see a call. Reverse mode still may."""
     # Dynamo's graphs enter forward mode without telling `forward_ad`.
     if forward_ad._current_level >= 0 or IN_DYNAMO_GRAPH.get():
         return False
     if _dispatch_tls_local_include_set().raw_repr() & _WATCHING:
         return False
     for operand in operands:  # noqa: SIM110 - a generator takes longer
-        if not (_is_memory(operand) or type(operand) is float or type(operand) is int):
+        if not (_is_memory(operand) or type(operand) in (float, int, complex)):
             return False
     return True
 
@@ -70,6 +67,7 @@ def _is_memory(tensor: torch.Tensor) -> bool:
 
 
 def _leader(operands: Sequence[Any]) -> torch.Tensor:
+    """The first tensor, whose device the other operands share."""
     return next(operand for operand in operands if isinstance(operand, torch.Tensor))
 
 
@@ -83,11 +81,11 @@ def _needs_gradient(operands: Sequence[Any]) -> bool:
 def _on_one_device(operands: Sequence[Any]) -> Sequence[Any]:
     """As in PyTorch's own operators, a 0-d CPU tensor may stand beside those of another device."""
     device = next((x.device for x in operands if isinstance(x, torch.Tensor) and not x.is_cpu), None)
-    strays = [at for at, x in enumerate(operands) if device and isinstance(x, torch.Tensor) and x.is_cpu and not x.ndim]
-    if not strays:
+    on_cpu = [at for at, x in enumerate(operands) if device and isinstance(x, torch.Tensor) and x.is_cpu and not x.ndim]
+    if not on_cpu:
         return operands
-    # A product takes it by value, where a copy would wait for the GPU and break a CUDA graph's capture.
-    return [torch.ones((), dtype=x.dtype, device=device) * x if at in strays else x for at, x in enumerate(operands)]
+    # A product passes the number by value. A copy would wait for the GPU, and break a CUDA graph's capture.
+    return [torch.ones((), dtype=x.dtype, device=device) * x if at in on_cpu else x for at, x in enumerate(operands)]
 
 
 def _from_numpy(array: np.ndarray, dtype: str, device: torch.device) -> torch.Tensor:
@@ -98,7 +96,7 @@ def _from_numpy(array: np.ndarray, dtype: str, device: torch.device) -> torch.Te
 @functools.cache
 def _uploads(device: torch.device, dtype: str) -> Uploads:
     def upload(array: np.ndarray) -> torch.Tensor:
-        with torch.inference_mode(False):  # or no later backward pass could keep it
+        with torch.inference_mode(False):  # a later backward pass could not save an inference tensor
             return _from_numpy(array, dtype, torch.device("cpu")).to(device)
 
     return Uploads(upload, functools.partial(torch.cuda.synchronize, device))
@@ -106,8 +104,6 @@ def _uploads(device: torch.device, dtype: str) -> Uploads:
 
 class PyTorch(TensorMemory):
     def layouts_of(self, operands: Sequence[Any]) -> tuple[Any, ...] | None:
-        if not _is_unwatched(()):
-            return None
         layouts: list[Any] = []
         for x in operands:
             if (kind := type(x)) is torch.Tensor or kind is torch.nn.Parameter:
@@ -120,10 +116,10 @@ class PyTorch(TensorMemory):
                 layouts += kind, is_float32(x)
             else:
                 return None
-        return tuple(layouts)
+        return tuple(layouts) if _is_unwatched(()) else None
 
     def guard_of(self, operands: Sequence[Any]) -> Callable[[Sequence[Any]], bool] | None:
-        """Dynamo's guards compare types, layouts, devices and dispatch keys, the thread's too, in one call."""
+        """One of Dynamo's guards compares types, layouts, devices and dispatch keys in a single call."""
         places = [at for at, x in enumerate(operands) if isinstance(x, torch.Tensor)]
         if any(operands[at].requires_grad for at in places):
             return None
@@ -152,16 +148,16 @@ class PyTorch(TensorMemory):
         return guard
 
     @never_compiled
-    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, numbers: tuple[Any, ...]) -> Any:
+    def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
         if len(operands) > 1 and (moved := _on_one_device(operands)) is not operands:
-            return call(op, mode, tuple(moved), out, numbers)
-        tensors = operands if out is None else (*operands, out)
+            return call(op, mode, tuple(moved), out, whole_numbers)
+        tensors = operands if out is None else (*operands, *(each for each in unpacked(out) if each is not None))
         if not _is_unwatched(tensors):
-            return _recorded_call(op, mode, operands, out, numbers)
+            return _recorded_call(op, mode, operands, out, whole_numbers)
         if _needs_gradient(tensors):
             if len(tensors) > 1:
-                return _recorded_call(op, mode, operands, out, numbers, dispatch=False)
-            rules = OperatorRules(op, mode, *numbers)
+                return _recorded_call(op, mode, operands, out, whole_numbers, dispatch=False)
+            rules = OperatorRules(op, mode, whole_numbers)
             return Tvmops.apply(rules, rules.results, *operands)
         return NotImplemented
 
@@ -199,13 +195,13 @@ class PyTorch(TensorMemory):
         return forward_ad._current_level < 0
 
     def snapshot(self, array: torch.Tensor, earlier: Any) -> torch.Tensor:
-        # A write through `.data` is not counted anywhere, and comparing would wait for a GPU.
+        # The version counter misses a write through `.data`, so compare the values, unless that waits for a GPU.
         if earlier is not None and _is_unwatched([array]) and array.is_cpu and torch.equal(array, earlier):
             return earlier
         return array.clone()
 
     def overlaps_itself(self, out: torch.Tensor) -> bool:
-        # Any other has no address, and is written to by `copy_`, which checks.
+        # A watched tensor may have no address. It is written to by `copy_`, which makes this check itself.
         return _is_unwatched([out]) and super().overlaps_itself(out)
 
     def share_memory(self, out: torch.Tensor, other: torch.Tensor) -> bool:
@@ -221,28 +217,27 @@ for _entry in UNREAD:
 
 
 def _recorded_call(
-    op: str, mode: str, operands: Sequence[Any], out: Any, numbers: tuple[Any, ...], dispatch: bool = True
-) -> torch.Tensor:
-    """A call as steps that PyTorch can follow. Without `dispatch`, only the backward pass can."""
+    op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...], dispatch: bool = True
+) -> Any:
+    """A call as steps that PyTorch can follow. Without `dispatch` it is quicker, but only reverse mode can follow."""
     leader = _leader(operands)
-    operands = [_settled(op, operand, position, leader) for position, operand in enumerate(with_numbers(operands))]
-    task, inputs = prepare(MEMORY, leader, op, mode, operands, numbers)
-    if out is not None:
-        check_out(LIBRARY, task, leader, out)
-        if _needs_gradient([*inputs, out]):
-            raise RuntimeError(f"{op} cannot take out= while autograd records it: a tensor requires a gradient")
-    # The operator gets one type, because PyTorch's promotion depends on ranks, which vmap changes.
-    inputs = [_converted(tensor, task.computing.dtype) for tensor in inputs]
-    if not dispatch:
-        rules = OperatorRules(op, mode, *numbers)
-        result = Tvmops.apply(rules, rules.results, *inputs)
-    elif not numbers:
-        result = operator_for(op, mode)(*inputs)
+    operands = [_without_symbol(op, x, position, leader) for position, x in enumerate(with_numbers(operands))]
+    task, inputs = prepare(MEMORY, leader, op, mode, operands, whole_numbers)
+    outs = check_out(LIBRARY, task, leader, out)
+    if out is not None and _needs_gradient([*inputs, *outs]):
+        raise RuntimeError(f"{op} cannot take out= while autograd records it: a tensor requires a gradient")
+    # Convert first, because PyTorch's promotion depends on the numbers of axes, which vmap changes.
+    inputs = list(map(_converted, inputs, task.computing.input_dtypes))
+    if dispatch:
+        clamped = [min(max(n, -_LARGEST_NUMBER), _LARGEST_NUMBER) if type(n) is int else n for n in whole_numbers]
+        results = operator_for(op, mode)(*inputs, *clamped)
     else:
-        (k,) = numbers
-        result = operator_for(op, mode)(*inputs, min(max(k, -_LARGEST_K), _LARGEST_K) if type(k) is int else k)
-    result = functools.reduce(_converted, task.narrowings[0], result)
-    return result if out is None else out.copy_(result)
+        rules = OperatorRules(op, mode, whole_numbers)
+        results = Tvmops.apply(rules, rules.results, *inputs)
+    if out is None and not task.wider:
+        return results
+    narrowed = [functools.reduce(_converted, own, y) for own, y in zip(task.narrowings, unpacked(results), strict=True)]
+    return packed([y if own is None else own.copy_(y) for own, y in zip(outs, narrowed, strict=True)])
 
 
 def _converted(tensor: torch.Tensor, dtype: str) -> torch.Tensor:
@@ -255,13 +250,13 @@ def _as_tensor(number: Any, dtype: torch.dtype, beside: torch.Tensor) -> torch.T
     return torch.full((), number, dtype=dtype, device=beside.device)
 
 
-def _settled(op: str, operand: Any, position: int, leader: torch.Tensor) -> Any:
-    """A symbolic number is fixed at its value, unless a tensor in its place gives the same bits."""
+def _without_symbol(op: str, operand: Any, position: int, leader: torch.Tensor) -> Any:
+    """Turns a symbolic number into a tensor if that gives the same bits, and else fixes it at its present value."""
     if not isinstance(operand, torch.SymInt | torch.SymFloat):
         return operand
-    if position == 0 and isinstance(OPERATORS[op], OfOrder):
-        if leader.dtype is torch.float64:
+    if position == 0 and OPERATORS[op].signature.orders:
+        if leader.dtype in (torch.float64, torch.complex128):
             return _as_tensor(operand, torch.float64, leader)
-        if isinstance(operand, torch.SymInt) and computing_dtype(op, "float32", "int64") == "float32":
+        if isinstance(operand, torch.SymInt) and computing_dtype(op, "float32", "int64") == kernel_dtype(op, "float32"):
             return _as_tensor(operand, torch.int64, leader)
     return int(operand) if isinstance(operand, torch.SymInt) else float(operand)

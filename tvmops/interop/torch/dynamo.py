@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
-from ...api.dispatch import call
+from ...api.dispatch import call, packed
 from ...api.dynamo import UNREAD
 from ...api.jit import Jitted
 from ...api.operators import Function
@@ -109,7 +109,7 @@ def _fit_in_graph(arguments: Any) -> bool:
 def call_in_graph(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = _new_site(f) if _fit_in_graph((args, kwargs)) else None
     if name is not None and f is call:
-        return tvmops_call(name, args, kwargs)[0]
+        return packed(tvmops_call(name, args, kwargs))
     if name is not None:
         tvmops_try(name, args, kwargs)
         site = getattr(_OBJECTS, name)

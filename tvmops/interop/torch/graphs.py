@@ -11,7 +11,7 @@ from ...graph.graph import Graph
 from ...runtime.graph_on_addresses import addressed_call
 from ...scalar.formats import FLOATS
 from .memory import MEMORY, sharing_cores
-from .rules import Rules, Sparse, Tensors, batch_first
+from .rules import OptionalTensors, Rules, Tensors, batch_first
 
 
 def run_on_memory(graph: Graph, operands: Sequence[Any], leader: torch.Tensor) -> list[torch.Tensor]:
@@ -75,7 +75,7 @@ class GraphRules(Rules):
     def _zeros(self, result: int, operands: Tensors) -> torch.Tensor:
         return MEMORY.constant(0, self.graph.result_dtypes[result], operands[0]).expand(self._shapes(operands)[result])
 
-    def vjp(self, operands: Tensors, cotangents: Sparse, wanted: Sequence[bool]) -> Sparse:
+    def vjp(self, operands: Tensors, cotangents: OptionalTensors, wanted: Sequence[bool]) -> OptionalTensors:
         used = [at for at in self._floats if cotangents[at] is not None]
         backward, taken, numbers = self.graph.vjp_through(used, [at for at, asked in enumerate(wanted) if asked])
         dys = [cotangents[at] if at in used else self._zeros(at, operands) for at in taken]
@@ -83,7 +83,7 @@ class GraphRules(Rules):
         gradients = iter(self._call(backward, [*operands, *dys, *switches]))
         return [next(gradients) if asked else None for asked in wanted]
 
-    def jvp(self, operands: Tensors, tangents: Sparse) -> tuple[torch.Tensor | None, ...]:
+    def jvp(self, operands: Tensors, tangents: OptionalTensors) -> tuple[torch.Tensor | None, ...]:
         given = {at: dx.to(operands[at].dtype) for at, dx in enumerate(tangents) if dx is not None}
         found = iter(self._call(self.graph.jvp(list(given)), [*operands, *given.values()]) if self._floats else ())
         return tuple(next(found) if dtype in FLOATS else None for dtype in self.graph.result_dtypes)

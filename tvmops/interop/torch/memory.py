@@ -11,7 +11,7 @@ from torch._C._dynamo import eval_frame
 from torch.utils._pytree import tree_leaves
 
 from ...abi.dtypes import dtype_named
-from ...api.dispatch import call_as_planned, prepare
+from ...api.dispatch import call_as_planned, packed, prepare
 from ...runtime import cpu, cuda
 from ...runtime.binding import HOST, Place
 from ...runtime.layout import Layout
@@ -23,7 +23,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def never_compiled(f: _Function) -> _Function:
-    """Where Dynamo gives up on a caller, it tries each callee, and would turn NumPy's arrays into tensors of its own.
+    """Keeps Dynamo out of a function. When it cannot compile a caller it tries each callee, even one that uses NumPy.
 
     `torch.compiler.disable` does the same, but takes a second to import and a microsecond to call.
     """
@@ -131,17 +131,17 @@ class TensorMemory(AddressedLibrary):
 
     @never_compiled
     def run(self, task: Task, inputs: Sequence[torch.Tensor], outs: Sequence[Any]) -> list[torch.Tensor]:
-        (out,) = outs
-        if out is None:
-            out = self.new_result(task.shape, task.kernel.dtype, inputs)
-        else:
-            self.mark_written(out)
-        if out.is_cuda:
-            cuda.run(self, task, inputs, [out])
-        elif out.numel():
+        results = []
+        for out, dtype in zip(outs, task.kernel.result_dtypes, strict=True):
+            if out is not None:
+                self.mark_written(out)
+            results.append(self.new_result(task.shape, dtype, inputs) if out is None else out)
+        if results[0].is_cuda:
+            cuda.run(self, task, inputs, results)
+        elif results[0].numel():
             with sharing_cores():
-                cpu.run(task, [_as_numpy(tensor) for tensor in inputs], [_as_numpy(out)])
-        return [out]
+                cpu.run(task, list(map(_as_numpy, inputs)), list(map(_as_numpy, results)))
+        return results
 
     address_of = staticmethod(torch.Tensor.data_ptr)
 
@@ -176,7 +176,7 @@ class TensorMemory(AddressedLibrary):
         torch.autograd.graph.increment_version(out)  # a backward pass that saved it must find out that it changed
 
     def permuted(self, result: torch.Tensor, axes: tuple[int, ...]) -> torch.Tensor:
-        return result.permute(axes).detach()  # autograd restricts what may be done to a view, and this is none
+        return result.permute(axes).detach()  # detached, since autograd restricts what may be done to a view
 
     def transposed(self, array: torch.Tensor, shape: tuple[int, ...], axes: Sequence[int]) -> torch.Tensor:
         return array.expand(shape).permute(axes)
@@ -189,12 +189,13 @@ MEMORY = TensorMemory()
 
 
 def sharing_cores() -> contextlib.AbstractContextManager[None]:
-    """PyTorch has one thread in a DataLoader worker and under torchrun, where other processes have the other cores."""
+    """Takes one thread where PyTorch does, as in a DataLoader worker: other processes have the other cores."""
     return as_task() if torch.get_num_threads() == 1 else contextlib.nullcontext()
 
 
-def compute(op: str, mode: str, operands: Sequence[torch.Tensor], numbers: tuple[int, ...]) -> torch.Tensor:
-    result = call_as_planned(MEMORY, op, mode, operands, None, numbers)
-    return (
-        MEMORY.run(*prepare(MEMORY, operands[0], op, mode, operands, numbers), [None])[0] if result is None else result
-    )
+def compute(op: str, mode: str, operands: Sequence[torch.Tensor], whole_numbers: tuple[int, ...]) -> Any:
+    """What a call returns, straight from its kernel."""
+    if (result := call_as_planned(MEMORY, op, mode, operands, None, whole_numbers)) is not None:
+        return result
+    task, inputs = prepare(MEMORY, operands[0], op, mode, operands, whole_numbers)
+    return packed(MEMORY.run(task, inputs, [None] * len(task.kernel.result_dtypes)))

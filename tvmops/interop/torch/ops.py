@@ -1,7 +1,8 @@
 """The operators in `torch.ops.tvmops`, which is how PyTorch's transforms, tracers and compilers see a call.
 
 Each records its derivatives at the dispatcher's Autograd key, as PyTorch's own do, so they hold under any nesting.
-`torch.library.register_autograd` gives zero tangents without a word, and Dynamo refuses a Function that has a jvp.
+The public ways do not serve: `torch.library.register_autograd` silently gives zero tangents, and Dynamo refuses a
+Function that has a jvp.
 """
 
 import functools
@@ -13,9 +14,9 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from ...abi.kernels import modes_of
 from ...graph.graph import from_text
-from ...ops import OPERATORS, OfOrder, Triangle
+from ...ops import OPERATORS
+from ...ops.signature import Signature
 from .graphs import GraphRules
 from .memory import never_compiled
 from .rules import OperatorRules, Rules, Tensors
@@ -59,8 +60,12 @@ class Tvmops(torch.autograd.function._SingleLevelFunction):
             return ctx.rules.jvp(primals, tangents)
 
 
+def _schema(parameters: Sequence[str], results: int) -> str:
+    return f"({', '.join(parameters)}) -> ({', '.join(['Tensor'] * results)})"
+
+
 def _define(name: str, schema: str, rules_in: Callable[[Any], Rules], operands_in: Callable[[Any], Any]) -> Any:
-    """The two functions take the operator's arguments apart."""
+    """`rules_in` and `operands_in` find the rules and the tensors among the arguments of a call."""
     _LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(torch.ops.tvmops, name).default
 
@@ -101,15 +106,23 @@ def _define(name: str, schema: str, rules_in: Callable[[Any], Rules], operands_i
     return op
 
 
+def _tensor_names(signature: Signature, mode: str) -> list[str]:
+    """Saved programs hold these names, so an order is always "order" and a lone argument "x"."""
+    is_lone = sum(not array.orders for array in signature.arrays) == 1
+    names = ["order" if array.orders else "x" if is_lone else array.name for array in signature.arrays]
+    return names + ["dy"] * (mode == "vjp")
+
+
 @functools.cache
 def operator_for(op: str, mode: str) -> Any:
-    """`torch.ops.tvmops.j0`, or for a mode `torch.ops.tvmops.j0_vjp`. Its arguments are the tensors, and then any k."""
-    names = ["order"] * isinstance(OPERATORS[op], OfOrder) + ["x"] + ["dy"] * (mode == "vjp")
-    parameters = [f"Tensor {name}" for name in names] + ["SymInt k"] * isinstance(OPERATORS[op], Triangle)
+    """`torch.ops.tvmops.j0`, or for a mode `torch.ops.tvmops.j0_vjp`. It takes tensors, and then any whole numbers."""
+    signature = OPERATORS[op].signature
+    names = _tensor_names(signature, mode)
+    parameters = [f"Tensor {name}" for name in names] + [f"SymInt {name}" for name in signature.whole_numbers]
     return _define(
         op if mode == "value" else f"{op}_{mode}",
-        f"({', '.join(parameters)}) -> Tensor",
-        lambda arguments: OperatorRules(op, mode, *arguments[len(names) :]),
+        _schema(parameters, len(signature.results)),
+        lambda arguments: OperatorRules(op, mode, arguments[len(names) :]),
         lambda arguments: arguments[: len(names)],
     )
 
@@ -121,13 +134,12 @@ def _graph_rules(arguments: Sequence[Any]) -> Rules:
 GRAPH = _define(
     "graph", "(Tensor[] operands, str graph, int outer=0) -> Tensor[]", _graph_rules, lambda arguments: arguments[0]
 )
-"""Any graph, as its text, so that a saved program is complete. For `outer`, see `GraphRules`."""
+"""Runs any graph. It takes the graph as text, so that a saved program is complete. For `outer`, see `GraphRules`."""
 
 
 @functools.cache
 def _graph_without_lists(operands: int, results: int) -> Any:
-    schema = f"({''.join(f'Tensor x{at}, ' for at in range(operands))}str graph, int outer)"
-    schema += f" -> ({', '.join(['Tensor'] * results)})"
+    schema = _schema([*(f"Tensor x{at}" for at in range(operands)), "str graph", "int outer"], results)
 
     def call(*arguments: Any) -> Any:
         found = GRAPH(arguments[:-2], *arguments[-2:])
@@ -139,7 +151,7 @@ def _graph_without_lists(operands: int, results: int) -> Any:
 
 
 def _in_old_vmap(operands: Tensors, text: str, outer: int = 0) -> Any:
-    """The vmap behind `is_grads_batched` and `vectorize=True` loops over an operator, but not one that has lists."""
+    """The vmap behind `is_grads_batched` and `vectorize=True` can only loop over an operator that has no lists."""
     count = len(from_text(text).results)
     found = _graph_without_lists(len(operands), count)(*operands, text, outer)
     return found if count > 1 else [found]
@@ -157,7 +169,7 @@ def _define_zeros(name: str) -> None:
 _define_zeros("tril_grad2")
 _define_zeros("triu_grad2")
 
-# A saved program names its operators before any is called.
-for _op in OPERATORS:
-    for _mode in modes_of(_op):
+# All are defined now, because loading a saved program looks them up by name.
+for _op, _operator in OPERATORS.items():
+    for _mode in _operator.signature.modes("float64") | _operator.signature.modes("complex128"):
         operator_for(_op, _mode)

@@ -1,4 +1,4 @@
-"""What PyTorch must know of a call: its results, its derivatives and how it batches. All follows from the registry."""
+"""What PyTorch must know of a call: its results, its derivatives and how it batches."""
 
 import functools
 import operator
@@ -8,20 +8,21 @@ from typing import Any, TypeAlias
 
 import torch
 
-from ...abi.kernels import modes_of
-from ...api.dispatch import prepare
+from ...api.derivatives import Differentiable, derivative_by
+from ...api.dispatch import packed, prepare, unpacked
 from ...api.operators import function
 from ...api.transforms import partial_derivative
-from ...ops import OPERATORS, Triangle
+from ...ops import OPERATORS
+from ...ops.signature import MultiIndex
 from .memory import MEMORY, compute
 
 Tensors: TypeAlias = Sequence[torch.Tensor]
-Sparse: TypeAlias = Sequence[torch.Tensor | None]
-"""None stands for zeros, or for what nobody asks for."""
+OptionalTensors: TypeAlias = Sequence[torch.Tensor | None]
+"""None stands for zeros, or for a gradient that is not needed."""
 
 
 class Rules(ABC):
-    """A function from tensors to one tensor or a tuple of them. Its derivatives are public calls, so have their own."""
+    """A function from tensors to one tensor or a tuple of them. Its derivatives are differentiable too."""
 
     keeps_operands = True
     """Whether the derivatives read them."""
@@ -38,66 +39,80 @@ class Rules(ABC):
         return self.results(operands)
 
     @abstractmethod
-    def vjp(self, operands: Tensors, cotangents: Sparse, wanted: Sequence[bool]) -> Sparse:
+    def vjp(self, operands: Tensors, cotangents: OptionalTensors, wanted: Sequence[bool]) -> OptionalTensors:
         """The operands' gradients. Autograd sums over what was broadcast."""
 
     @abstractmethod
-    def jvp(self, operands: Tensors, tangents: Sparse) -> Any: ...
+    def jvp(self, operands: Tensors, tangents: OptionalTensors) -> Any: ...
 
     @abstractmethod
     def batched(self, operands: Tensors, axes: Sequence[int | None]) -> Any:
         """The results for operands that have a batch on these axes. The results have it on their first."""
 
 
-class OperatorRules(Rules):
-    """An operator in one mode. Its Jacobians are diagonal, so one product serves both directions."""
+class OperatorRules(Rules, Differentiable):
+    def __init__(self, op: str, mode: str, whole_numbers: tuple[Any, ...]) -> None:
+        self.op, self.mode, self.whole_numbers = op, mode, whole_numbers
+        self._signature = signature = OPERATORS[op].signature
+        self.keeps_operands = not signature.keeps or mode != "value"  # a triangle is linear
 
-    def __init__(self, op: str, mode: str, k: Any = None) -> None:
-        self.op, self.mode, self.k = op, mode, k
-        self.whole_numbers = () if k is None else (k,)
-        self.keeps_operands = k is None or mode != "value"
+    def is_complex(self, operands: Tensors) -> bool:
+        return self._signature.complex is not None and operands[-1].is_complex()
 
-    def _call(self, mode: str, *operands: torch.Tensor) -> torch.Tensor:
-        return function(self.op, mode)(*operands) if self.k is None else function(self.op, mode)(*operands, self.k)
+    def call(self, mode: str, operands: Tensors) -> Tensors:
+        return unpacked(function(self.op, mode)(*operands, *self.whole_numbers))
 
-    def _times_derivative(self, operands: Tensors, position: int, weight: torch.Tensor) -> torch.Tensor:
-        if self.mode == "vjp" and position == len(operands) - 1:
-            return self._call("vjp", *operands[:-1], weight)
-        if isinstance(OPERATORS[self.op], Triangle):
-            if self.mode == "value":
-                return self._call("value", weight)
-            return torch.zeros_like(torch.broadcast_tensors(*operands)[0])
-        modes = modes_of(self.op)
-        if self.mode == "value" and "vjp" in modes:
-            return self._call("vjp", *operands, weight)
-        if self.mode == "vjp":
-            operands, weight = operands[:-1], weight * operands[-1]
-        orders = tuple(order + (at == position) for at, order in enumerate(modes[self.mode]))
-        return weight * partial_derivative(self.op, orders)(*operands)
+    def partial(self, multi_index: MultiIndex, arrays: Tensors) -> Tensors:
+        return unpacked(partial_derivative(self.op, multi_index)(*arrays))
 
-    def results(self, operands: Tensors) -> torch.Tensor:
+    def product(self, slope: torch.Tensor, dy: Tensors, weight: torch.Tensor) -> torch.Tensor:
+        return (weight * dy[0] if dy else weight) * slope
+
+    def results(self, operands: Tensors) -> Any:
         return compute(self.op, self.mode, operands, self.whole_numbers)
 
-    def empty_results(self, operands: Tensors) -> torch.Tensor:
+    def empty_results(self, operands: Tensors) -> Any:
         task, inputs = prepare(MEMORY, operands[0], self.op, self.mode, operands, self.whole_numbers)
-        return MEMORY.new_result(task.shape, task.kernel.dtype, inputs)
+        return packed([MEMORY.new_result(task.shape, dtype, inputs) for dtype in task.kernel.result_dtypes])
 
-    def vjp(self, operands: Tensors, cotangents: Sparse, wanted: Sequence[bool]) -> Sparse:
-        (dy,) = cotangents
-        return [self._times_derivative(operands, at, dy) if asked else None for at, asked in enumerate(wanted)]
+    def _gradient(self, operands: Tensors, position: int, cotangents: OptionalTensors) -> torch.Tensor:
+        """PyTorch's gradient by a complex number is that by its real part, plus i times that by its imaginary part."""
+        mode, leading, partials = derivative_by(self.op, self.mode, self.is_complex(operands), position)
+        if mode:
+            return self.call(mode, [*operands[:leading], *cotangents])[0]
+        if not partials:
+            return _broadcast_zeros(operands)
+        (arrays, dy), sums = self.split(operands), []
+        for multi_index in partials:
+            pairs = zip(self.partial(multi_index, arrays), cotangents, strict=True)
+            terms = [self.product(_conjugate(slope), dy, weight) for slope, weight in pairs if weight is not None]
+            sums.append(functools.reduce(operator.add, terms))
+        if len(sums) == 2:
+            return torch.complex(sums[0].real, sums[1].real)
+        return sums[0].real if sums[0].is_complex() and not operands[position].is_complex() else sums[0]
 
-    def jvp(self, operands: Tensors, tangents: Sparse) -> torch.Tensor:
-        terms = (self._times_derivative(operands, at, dx) for at, dx in enumerate(tangents) if dx is not None)
-        return functools.reduce(operator.add, terms)
+    def vjp(self, operands: Tensors, cotangents: OptionalTensors, wanted: Sequence[bool]) -> OptionalTensors:
+        return [self._gradient(operands, at, cotangents) if asked else None for at, asked in enumerate(wanted)]
 
-    def batched(self, operands: Tensors, axes: Sequence[int | None]) -> torch.Tensor:
-        if self.k is not None and operands[0].ndim - (axes[0] is not None) < 2:
+    def jvp(self, operands: Tensors, tangents: OptionalTensors) -> Any:
+        return packed(self.tangents(operands, tangents) or [_broadcast_zeros(operands)])
+
+    def batched(self, operands: Tensors, axes: Sequence[int | None]) -> Any:
+        if operands[0].ndim - (axes[0] is not None) < self._signature.core_axes:
             raise ValueError(f"{self.op} needs two or more dimensions beside those of vmap")
-        return self._call(self.mode, *batch_first(operands, axes))
+        return packed(self.call(self.mode, batch_first(operands, axes)))
+
+
+def _conjugate(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.conj() if tensor.is_complex() else tensor  # asking is quicker than a call that does nothing
+
+
+def _broadcast_zeros(operands: Tensors) -> torch.Tensor:
+    return torch.zeros_like(torch.broadcast_tensors(*operands)[0])
 
 
 def batch_first(operands: Tensors, axes: Sequence[int | None]) -> list[torch.Tensor]:
-    """Views that broadcast as each sample's operands do, behind the batch."""
+    """Views that have the batch as their first axis, and whose other axes broadcast as those of one sample do."""
     ranks = [operand.ndim - (axis is not None) for operand, axis in zip(operands, axes, strict=True)]
     return [
         operand if axis is None else operand.movedim(axis, 0)[(slice(None), *[None] * (max(ranks) - rank))]
