@@ -28,5 +28,11 @@ def positive(*shape, seed=0, dtype=torch.float64):
     return (0.5 + 2 * torch.rand(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)).to(dtype)
 
 
+def tensors_of(case, mode="value"):
+    """The operator's last array requires a gradient, as does any dy."""
+    first = len(case.signature.arrays) - 1
+    return [torch.tensor(array, requires_grad=at >= first) for at, array in enumerate(case.arrays(mode))]
+
+
 def assert_close(actual, expected):
     torch.testing.assert_close(actual, expected, rtol=1e-9, atol=1e-11)

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from runtime_helpers import assert_same_bits, sample
+from signature_cases import COMPLEX, ONE_OF_EACH_KIND
 
 import tvmops
 from tvmops import j0, vjp
@@ -55,6 +56,20 @@ def test_the_gradient_of_a_replicated_operand_is_summed(kind):
         results = ungathered(gradient, B[0], 2.0, placed(A, mesh, ("i", "j")))
     for result, expected in zip(results, gradient(B[0], 2.0, A), strict=True):
         np.testing.assert_allclose(result, expected, 1e-5, 1e-6)
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_every_kind_of_signature_keeps_its_shards(kind):
+    def everything(x, z):
+        return [
+            case.function()(*[2] * (len(case.signature.arrays) - 1), z if case in COMPLEX else x)
+            for case in ONE_OF_EACH_KIND
+        ]
+
+    mesh, operands = mesh_of(kind), (A, A + 1j * B)
+    with jax.set_mesh(mesh):
+        results = ungathered(everything, *(placed(x, mesh, "i", "j") for x in operands))
+    jax.tree.map(assert_same_bits, results, everything(*operands))
 
 
 def test_one_device_and_uneven_shards():

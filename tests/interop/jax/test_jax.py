@@ -1,5 +1,6 @@
 """Operators on JAX arrays, eagerly and under JAX's transformations."""
 
+import functools
 import json
 import re
 
@@ -7,12 +8,12 @@ import numpy as np
 import pytest
 from programs import ROOT, run_python
 from runtime_helpers import BFLOAT16, FLOAT_TYPES, assert_same_bits, sample
+from signature_cases import CASES, ONE_OF_EACH_KIND, REAL
 
 import tvmops
 from tvmops import grad, j0, vjp
-from tvmops.abi.kernels import modes_of
+from tvmops.api.dispatch import unpacked
 from tvmops.api.operators import function
-from tvmops.ops import OPERATORS, OfOrder, Triangle
 from tvmops.runtime import modules
 
 jax = pytest.importorskip("jax")
@@ -39,6 +40,11 @@ def with_extremes(dtype):
     return np.concatenate([np.array(extremes, dtype), sample(11, dtype)]).reshape(4, 5)
 
 
+def at_last(case, mode="value"):
+    """As a function of its last array, and any dy. The other arrays are the number 2."""
+    return functools.partial(case.function(mode), *[2] * (len(case.signature.arrays) - 1))
+
+
 def summed(f):
     return lambda *operands: f(*operands).sum()
 
@@ -48,9 +54,10 @@ def summed(f):
 def test_every_operator_and_mode_has_numpys_bits(dtype):
     def everything(x, dy):
         return {
-            (op, mode): function(op, mode)(*[2] * isinstance(operator, OfOrder), x, *[dy] * (mode == "vjp"))
-            for op, operator in OPERATORS.items()
-            for mode in modes_of(op)
+            (case.op, mode, at): y
+            for case in REAL
+            for mode in case.modes
+            for at, y in enumerate(unpacked(at_last(case, mode)(x, *[dy] * (mode == "vjp"))))
         }
 
     x, dy = with_extremes(dtype), sample((4, 5), dtype, 1)
@@ -62,16 +69,47 @@ def test_every_operator_and_mode_has_numpys_bits(dtype):
 
 @pytest.mark.usefixtures("_x64")
 def test_every_operators_gradients_are_its_own_kernels():
-    def second(f):
-        return jax.grad(summed(jax.grad(summed(f))))
+    def derivatives(case):
+        f = at_last(case)
+        for mode in ("grad", "grad2"):
+            if mode in case.modes:
+                f = functools.partial(lambda f, x: jax.jvp(f, [x], [jnp.ones_like(x)])[1], f)
+                yield (case, mode), f
 
-    ops = {op: [2] * isinstance(each, OfOrder) for op, each in OPERATORS.items() if not isinstance(each, Triangle)}
-    values = {op: lambda x, op=op: getattr(tvmops, op)(*ops[op], x) for op in ops}
-    x = sample(5, "float64")
-    results = jax.jit(lambda x: {op: (jax.grad(summed(f))(x), second(f)(x)) for op, f in values.items()})(x)
-    for op, order in ops.items():
-        for result, mode in zip(results[op], ("grad", "grad2"), strict=True):
-            assert np.array_equal(result, function(op, mode)(*order, x)), (op, mode)
+    x, functions = sample((2, 3), "float64"), dict(pair for case in REAL for pair in derivatives(case))
+    for (case, mode), result in jax.jit(lambda x: {key: f(x) for key, f in functions.items()})(x).items():
+        assert np.array_equal(result, at_last(case, mode)(x)), (case, mode)
+
+
+@pytest.mark.usefixtures("_x64")
+@pytest.mark.parametrize("case", [x for x in CASES if x in ONE_OF_EACH_KIND or "grad2" not in x.modes], ids=str)
+def test_any_signatures_derivatives_agree_with_differences(case):
+    arrays = list(map(jnp.asarray, case.arrays()))
+    fixed = case.differentiable[0]
+    check_grads(jax.jit(functools.partial(case.function(), *arrays[:fixed])), arrays[fixed:], 1)
+    if case in ONE_OF_EACH_KIND:
+        check_grads(jax.jit(functools.partial(case.function(), *arrays[:-1])), arrays[-1:], 2)
+
+
+@pytest.mark.usefixtures("_x64")
+@pytest.mark.parametrize("case", ONE_OF_EACH_KIND, ids=str)
+def test_any_signature_has_numpys_bits_eagerly_batched_and_in_threads(case):
+    f, (*others, x) = case.function(), case.arrays()
+    large = np.tile(x, (1, 35_000)) * np.linspace(1, 2, 105_000)
+    batched = jax.vmap(functools.partial(f, *others), 1, 1)(jnp.stack([x, 2 * x], 1))
+    tvmops.set_num_threads(2)
+    try:
+        pairs = [(f(*map(jnp.asarray, (*others, each))), f(*others, each)) for each in (x, x[:, :0], large)]
+    finally:
+        tvmops.set_num_threads(None)
+    for result, expected in [*pairs, (jax.tree.map(lambda y: y[:, 1], batched), f(*others, 2 * x))]:
+        jax.tree.map(assert_same_bits, result, expected)
+
+
+@pytest.mark.parametrize("case", [x for x in CASES if x.signature.orders and 0 not in x.differentiable], ids=str)
+def test_a_gradient_by_an_order_that_has_no_rule_is_an_error(case):
+    with pytest.raises(TypeError, match=f"{case.op} has no derivative by its order"):
+        jax.vjp(case.function(), *case.arrays())
 
 
 @pytest.mark.parametrize("shape", [(), (0, 2), (3, 5)])
@@ -212,7 +250,6 @@ def test_threads_share_a_large_call():
         (lambda x: j0(x * 1j), "complex64"),
         (lambda x: jax.jit(j0)(x * 1j), "complex64"),
         (lambda x: j0(jax.random.key(0)), "key"),
-        (lambda x: jax.grad(tvmops.jn)(2.0, x[0]), "no derivative by its order"),
         (lambda x: jax.jit(tvmops.tril)(x[None], 1), "k must be an integer"),
     ],
 )

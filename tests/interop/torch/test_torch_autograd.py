@@ -5,40 +5,56 @@ import gc
 import weakref
 
 import pytest
-from torch_helpers import TWINS, assert_close, positive, torch
+from signature_cases import CASES, SEVERAL_RESULTS, TWICE_DIFFERENTIATED, Case
+from torch_helpers import TWINS, assert_close, positive, tensors_of, torch
 
 import tvmops
-from tvmops.abi.kernels import modes_of
-from tvmops.api.operators import function
-from tvmops.ops import OPERATORS, OfOrder, Triangle
+from tvmops.api.dispatch import unpacked
 
 func, forward_ad = torch.func, torch.autograd.forward_ad
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 
 
-def arguments_of(op, mode):
-    """Only what has a derivative requires one."""
-    x, operator = positive(2, 3).requires_grad_(), OPERATORS[op]
-    if isinstance(operator, OfOrder):
-        return [torch.tensor([[1.0], [2.0]], dtype=x.dtype) + 0.3 * (not operator.integer_order), x]
-    return [x, *[positive(3, seed=1).requires_grad_()] * (mode == "vjp"), *[1] * isinstance(operator, Triangle)]
+CHECKS = {"check_batched_grad": True, "fast_mode": True}
 
 
-@pytest.mark.parametrize("op", OPERATORS)
-def test_first_and_second_derivatives_match_finite_differences(op):
-    f, arguments = function(op, "value"), arguments_of(op, "value")
-    checks = {"check_batched_grad": True, "fast_mode": True}
-    assert torch.autograd.gradcheck(f, arguments, check_forward_ad=True, check_batched_forward_grad=True, **checks)
-    assert torch.autograd.gradgradcheck(f, arguments, check_fwd_over_rev=True, **checks)
-    if "grad_order" in modes_of(op):
-        assert torch.autograd.gradcheck(f, [a.requires_grad_() for a in arguments], check_forward_ad=True, **checks)
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_first_derivatives_match_finite_differences(case):
+    tensors = tensors_of(case)
+    for position in case.differentiable:
+        tensors[position].requires_grad_()
+    assert torch.autograd.gradcheck(
+        case.function(), tensors, check_forward_ad=True, check_batched_forward_grad=True, **CHECKS
+    )
+
+
+@pytest.mark.parametrize("case", TWICE_DIFFERENTIATED, ids=str)
+def test_second_derivatives_match_finite_differences(case):
+    assert torch.autograd.gradgradcheck(case.function(), tensors_of(case), check_fwd_over_rev=True, **CHECKS)
 
 
 @pytest.mark.parametrize("op", ["j0", "tril"])
 @pytest.mark.parametrize("mode", ["grad", "vjp"])
 def test_gradients_have_gradients(op, mode):
-    f, arguments = function(op, mode), arguments_of(op, mode)
-    assert torch.autograd.gradcheck(f, arguments, check_forward_ad=True, check_batched_grad=True)
+    f, tensors = Case(op).function(mode), tensors_of(Case(op), mode)
+    assert torch.autograd.gradcheck(f, tensors, check_forward_ad=True, check_batched_grad=True)
+
+
+@pytest.mark.parametrize("case", [x for x in CASES if x.signature.orders and 0 not in x.differentiable], ids=str)
+def test_a_gradient_by_an_order_that_has_no_rule_is_an_error(case):
+    order, x = tensors_of(case)
+    with pytest.raises(NotImplementedError, match=f"{case.op} has no derivative by its order"):
+        unpacked(case.function()(order.requires_grad_(), x))[0].real.sum().backward()
+    with pytest.raises(NotImplementedError, match="no derivative by its order"):
+        func.jvp(lambda order: case.function()(order, x), (order,), (order,))
+
+
+@pytest.mark.parametrize("case", SEVERAL_RESULTS, ids=str)
+def test_a_result_that_is_not_used_adds_nothing_to_the_gradient(case):
+    tensors = tensors_of(case)
+    for y, slope in zip(case.function()(*tensors), case.function("grad")(*tensors), strict=True):
+        (gradient,) = torch.autograd.grad(y.real.sum(), tensors[-1], retain_graph=True)
+        assert torch.equal(gradient.real, slope.real)
 
 
 def total(f):

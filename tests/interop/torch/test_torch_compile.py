@@ -4,14 +4,15 @@ import io
 
 import numpy as np
 import pytest
-from programs import run_python
-from test_torch_autograd import arguments_of, dual, mapped, tangent, total
-from torch_helpers import TWINS, assert_close, positive, torch
+from programs import ROOT, run_python
+from signature_cases import CASES, ONE_OF_EACH_KIND, SEVERAL_RESULTS
+from test_torch_autograd import dual, mapped, tangent, total
+from torch_helpers import TWINS, assert_close, positive, tensors_of, torch
 
 import tvmops
-from tvmops.abi.kernels import modes_of
+from tvmops.api.dispatch import unpacked
+from tvmops.api.operators import function
 from tvmops.interop.torch.ops import operator_for
-from tvmops.ops import OPERATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
 
@@ -36,18 +37,60 @@ def assert_same_with_gradient(f, reference, x):
     assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (actual, expected)))
 
 
-@pytest.mark.parametrize("op", OPERATORS)
-def test_opcheck(op):
-    torch.library.opcheck(operator_for(op, "value"), arguments_of(op, "value"))
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_opcheck(case):
+    torch.library.opcheck(operator_for(case.op, "value"), [*tensors_of(case), *case.whole_numbers])
 
 
-@pytest.mark.parametrize("op", ["j0", "tril", "jn"])
-def test_fake_results_have_the_strides_of_real_ones(op):
+@pytest.mark.parametrize("case", ONE_OF_EACH_KIND, ids=str)
+def test_fake_results_have_the_strides_of_real_ones(case):
     x = positive(2, 3, 4)
-    for mode in modes_of(op):
-        for view in (x.permute(2, 0, 1), x[:, ::2].mT, x[0].mT.expand(2, 4, 3)):
-            arguments = [view if torch.is_tensor(a) else a for a in arguments_of(op, mode)]
-            torch.library.opcheck(operator_for(op, mode), arguments, test_utils="test_faketensor")
+    for mode in case.modes:
+        for view in (lambda x: x.permute(2, 0, 1), lambda x: x[:, ::2].mT, lambda x: x[0].mT.expand(2, 4, 3)):
+            arguments = [*(view(x.to(each.dtype)) for each in tensors_of(case, mode)), *case.whole_numbers]
+            torch.library.opcheck(operator_for(case.op, mode), arguments, test_utils="test_faketensor")
+
+
+@pytest.mark.parametrize("case", ONE_OF_EACH_KIND, ids=str)
+def test_every_kind_of_signature_compiles_and_exports(case):
+    f, tensors = function(case.op, "value"), tensors_of(case)
+    numbers = case.whole_numbers
+
+    class Caller(torch.nn.Module):
+        def forward(self, *tensors):
+            return f(*tensors, *numbers)
+
+    def with_gradient(module):
+        results = unpacked(module(*tensors))
+        return *results, *torch.autograd.grad(results, tensors[-1], results)
+
+    torch.export.save(torch.export.export(Caller(), tuple(tensors)), file := io.BytesIO())
+    for module in (torch.compile(Caller(), backend="aot_eager", fullgraph=True), torch.export.load(file).module()):
+        torch.testing.assert_close(with_gradient(module), with_gradient(Caller()), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("case", SEVERAL_RESULTS, ids=str)
+def test_out_takes_a_tuple(case):
+    f, tensors = function(case.op, "value"), [x.detach() for x in tensors_of(case)]
+    expected = f(*tensors)
+    for caller in (f, torch.compile(lambda *xs, out: f(*xs, out=out), backend="aot_eager", fullgraph=True)):
+        out = (None, *map(torch.zeros_like, expected[1:]))
+        results = caller(*tensors, out=out)
+        assert all(y is own for y, own in zip(results[1:], out[1:], strict=True))
+        assert all(map(torch.equal, results, expected))
+    with pytest.raises(RuntimeError, match="requires a gradient"):
+        f(*tensors_of(case), out=out)
+
+
+def test_the_operators_that_saved_programs_name_keep_their_schemas():
+    for schema in (ROOT / "tests" / "cases" / "torch_schemas.txt").read_text().splitlines():
+        assert str(getattr(torch.ops.tvmops, schema.partition("(")[0]).default._schema) == f"tvmops::{schema}"
+    assert torch.equal(torch.ops.tvmops.tril_grad2(torch.ones(2, 2), 0), torch.zeros(2, 2))
+
+
+def test_importing_the_binding_registers_the_operators():
+    code = "import tvmops, torch; import tvmops.interop.torch; print(torch.ops.tvmops.j0(torch.zeros(())).item())"
+    assert run_python("-c", code).stdout == "1.0\n"
 
 
 def test_one_compilation_serves_every_shape_forward_and_backward():

@@ -68,12 +68,6 @@ def test_third_derivatives_are_compiled():
     assert_close(third(tvmops.sqrt), third(torch.sqrt))
 
 
-def test_an_integer_order_has_no_gradient():
-    n = torch.tensor(2.0, requires_grad=True)
-    with pytest.raises(NotImplementedError, match="no derivative"):
-        tvmops.jn(n, torch.ones(3)).sum().backward()
-
-
 def test_transforms_of_operators_inside_a_compiled_function():
     def f(v, x):
         return tvmops.grad(tvmops.kve, (0, 1))(v, x), tvmops.vmap(tvmops.j0, 1)(x)
