@@ -4,15 +4,25 @@
 from typing import Any, SupportsIndex
 
 def abs(x: Any, *, out: Any = None) -> Any:
-    """The absolute value, which is exact. Types kept: float16, bfloat16, float32, float64."""
+    """The absolute value, which is exact, or the modulus of a complex number. The result is always real. Types kept:
+    float16, bfloat16, float32, float64, complex64, complex128."""
 def cos(x: Any, *, out: Any = None) -> Any:
     """The cosine of an angle in radians. Types kept: float16, bfloat16, float32, float64."""
 def cosh(x: Any, *, out: Any = None) -> Any:
     """The hyperbolic cosine. Types kept: float16, bfloat16, float32, float64."""
+def digamma(x: Any, *, out: Any = None) -> Any:
+    """The derivative of gammaln. It is NaN at the negative integers. Types kept: float16, bfloat16, float32,
+    float64."""
 def exp(x: Any, *, out: Any = None) -> Any:
-    """The exponential. Types kept: float16, bfloat16, float32, float64."""
+    """The exponential. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def expm1(x: Any, *, out: Any = None) -> Any:
     """exp(x) - 1, accurate also where x is small. Types kept: float16, bfloat16, float32, float64."""
+def gammaln(x: Any, *, out: Any = None) -> Any:
+    """log |Gamma(x)|. It is +inf at 0, at the negative integers and at both infinities. Types kept: float16,
+    bfloat16, float32, float64."""
+def hypot(x: Any, y: Any, *, out: Any = None) -> Any:
+    """sqrt(x^2 + y^2), with no needless overflow or underflow. Its derivatives are 0 at the origin. Types kept:
+    float16, bfloat16, float32, float64."""
 def i0(x: Any, *, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of order 0. Types kept: float16, bfloat16, float32, float64."""
 def i0e(x: Any, *, out: Any = None) -> Any:
@@ -56,7 +66,7 @@ def kve(v: Any, x: Any, *, out: Any = None) -> Any:
     """exp(x) K_v(x), for a real order v. The order is a real number. Types kept: float16, bfloat16, float32,
     float64, complex64, complex128."""
 def log(x: Any, *, out: Any = None) -> Any:
-    """The natural logarithm. Types kept: float16, bfloat16, float32, float64."""
+    """The natural logarithm. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def log1p(x: Any, *, out: Any = None) -> Any:
     """log(1 + x), accurate also where x is small. Types kept: float16, bfloat16, float32, float64."""
 def log_iv(v: Any, x: Any, *, out: Any = None) -> Any:
@@ -72,6 +82,11 @@ def selu(x: Any, *, out: Any = None) -> Any:
     Types kept: float16, bfloat16, float32, float64, int8, int16, int32, int64."""
 def sin(x: Any, *, out: Any = None) -> Any:
     """The sine of an angle in radians. Types kept: float16, bfloat16, float32, float64."""
+def sincos(x: Any, *, out: Any = None) -> tuple[Any, Any]:
+    """sin(x) and cos(x), with the same bits as those, from one reduction of the angle. It returns (sin, cos). Types
+    kept: float16, bfloat16, float32, float64."""
+def sinh(x: Any, *, out: Any = None) -> Any:
+    """The hyperbolic sine. Types kept: float16, bfloat16, float32, float64."""
 def spherical_in(n: Any, z: Any, *, out: Any = None) -> Any:
     """The modified spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to
     1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
@@ -85,7 +100,9 @@ def spherical_yn(v: Any, x: Any, *, out: Any = None) -> Any:
     """The spherical Bessel function of the second kind of integer order n. The order is an integer from 0 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
 def sqrt(x: Any, *, out: Any = None) -> Any:
-    """The square root. Types kept: float16, bfloat16, float32, float64."""
+    """The square root. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
+def tanh(x: Any, *, out: Any = None) -> Any:
+    """The hyperbolic tangent. Types kept: float16, bfloat16, float32, float64."""
 def tril(a: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
     """Each matrix with the elements above its k-th diagonal zeroed. Types kept: bool, int8, int16, int32, int64,
     uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128."""

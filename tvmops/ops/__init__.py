@@ -1,6 +1,6 @@
 """The operators, one file or folder to a family. Importing a family registers it."""
 
-from . import absolute, elementary, exp_log, selu, sin_cos, triangle  # noqa: F401
+from . import absolute, exp_log, gamma, hyperbolic, hypot, roots, selu, sin_cos, triangle  # noqa: F401
 from .bessel import i, jy, k  # noqa: F401
 from .bessel.real_ik import operators as _real_ik  # noqa: F401
 from .bessel.real_jy import operators as _real_jy  # noqa: F401

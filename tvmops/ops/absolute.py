@@ -2,8 +2,12 @@
 
 from math import inf
 
+from ..scalar.formats import COMPLEX
 from ..scalar.value import Primitive, Value, is_nan, select
+from .hypot import hypot
 from .registry import Elementwise, register
+from .signature import Overload, Result
+from .spec import Spec, ulps
 
 
 def _sign(x: Value) -> Value:
@@ -17,12 +21,14 @@ absolute = Primitive("abs", lambda x, _: abs(x), sign)
 register(
     Elementwise(
         "abs",
-        "The absolute value, which is exact.",
+        "The absolute value, which is exact, or the modulus of a complex number.",
         absolute,
         exact=lambda x: (x, 0 * x + 1, 0 * x, 0 * x),
         symmetry="even",
         at_zero=(0.0, 0.0, 0.0),
         at_infinity=(inf, 1.0, 0.0),
         ulps=0.5,
+        complex=Overload((hypot,), COMPLEX, derivatives=1, is_holomorphic=False, spec=Spec(abs, ulps(2))),
+        result=Result(kind="real"),
     )
 )

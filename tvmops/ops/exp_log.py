@@ -17,6 +17,7 @@ from ..scalar.elementary import (
 from ..scalar.formats import Grade
 from ..scalar.monomial import monomial_derivative, reciprocal
 from ..scalar.value import Primitive, Value, at_most, fma, lazily, select
+from .complex_elementary import COMPLEX_EXP, COMPLEX_LOG
 from .registry import Elementwise, register
 
 SATURATED = -40.0  # e^-40 is below the last bit of 1
@@ -70,6 +71,7 @@ register(
         at_negative_infinity=(0.0, 0.0, 0.0),
         ulps=2,
         edges=(HALF_LN2,),
+        complex=COMPLEX_EXP,
     )
 )
 register(
@@ -98,6 +100,7 @@ register(
         at_infinity=(inf, 0.0, 0.0),
         ulps=2,
         edges=(0.5**0.5, 2**0.5),
+        complex=COMPLEX_LOG,
     )
 )
 register(

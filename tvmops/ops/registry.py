@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 from ..scalar.fits import Ball
 from ..scalar.formats import COMPLEX, FLOATS, HALVES, SIGNED, UNSIGNED
 from ..scalar.value import Primitive, Value
-from .signature import Array, Overload, Signature
+from .signature import Array, Overload, Result, Signature
 from .spec import Bound, Spec, ulps
 
 
@@ -75,12 +75,14 @@ class Elementwise(Operator):
     integer_formula: Callable[[Value], Value] | None = None
     """If given, signed integers keep their type."""
     complex: Overload | None = None
+    result: Result = Result()  # noqa: RUF009 - it is immutable
+    """Its kind is "real" if it is so even for a complex argument."""
 
     @functools.cached_property
     def signature(self) -> Signature:  # type: ignore[override]
         spec = Spec(lambda x: self.exact(x)[0], ulps(self.ulps), typical=(0.0, 30.0), one_variable=self)
         real = Overload((self.primitive,), self.dtypes, spec=spec, integer_formula=self.integer_formula)
-        return Signature((Array("x"),), real, self.complex)
+        return Signature((Array("x"),), real, self.complex, (self.result,))
 
     @property
     def dtypes(self) -> tuple[str, ...]:

@@ -11,13 +11,13 @@ def reciprocal(x: Value) -> Value:
     return select(x < 0.0, nan, 1.0 / abs(x))
 
 
-def monomial_derivative(name: str, factor: float, root: bool, rank: int = 1) -> Primitive:
+def monomial_derivative(name: str, factor: float, root: bool, times: int = 1) -> Primitive:
     def formula(x: Value, grade: Grade) -> Value:
         inverse = reciprocal(x)
         value, power = (square_root(inverse), -0.5) if root else (inverse, -1.0)
         # Each constant goes with one 1 / x, so that nothing overflows or underflows before the result does.
-        return prod((inverse * (power - k) for k in range(rank)), start=value * factor)
+        return prod((inverse * (power - k) for k in range(times)), start=value * factor)
 
     return Primitive(
-        f"{name}_derivative{rank}", formula, lambda x: monomial_derivative(name, factor, root, rank + 1)(x)
+        f"{name}_derivative{times}", formula, lambda x: monomial_derivative(name, factor, root, times + 1)(x)
     )

@@ -25,11 +25,15 @@ def odd_bit(whole: Value) -> Value:
     return (whole + whole.format.integer_shifter).bits << (width(whole.dtype) - 1)
 
 
+def power_of_two(exponent: Value) -> Value:
+    """For a whole exponent whose power is a normal float."""
+    format = exponent.format
+    return ((exponent + (format.integer_shifter + format.bias)).bits << format.fraction_bits).view(exponent.dtype)
+
+
 def times_power_of_two(x: Value, exponent: Value) -> Value:
     """x * 2^exponent. Only overflow and underflow round."""
-    format, limit = x.format, 2.0 * (x.format.bias - 1)
+    limit = 2.0 * (x.format.bias - 1)
     exponent = select(exponent < -limit, -limit, at_most(exponent, limit))
     half = nearest_integer(exponent * 0.5)
-    for part in (half, exponent - half):
-        x = x * ((part + (format.integer_shifter + format.bias)).bits << format.fraction_bits).view(x.dtype)
-    return x
+    return x * power_of_two(half) * power_of_two(exponent - half)

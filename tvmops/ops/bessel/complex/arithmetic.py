@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from ....scalar.complex import Complex
 from ....scalar.elementary import sine_tail
-from ....scalar.fits import fit, pi
+from ....scalar.fits import pi
 from ....scalar.formats import GRADES
 from ....scalar.polynomial import Polynomial
 from ....scalar.value import Operand, Value, at_least, at_most, flip_sign, fma, repeat, select, square_root
-from ...sin_cos import REACH, _cosine_curve
+from ...sin_cos import REACH, cosine_tail
 from ..real_ik.parts import EXPONENT_LIMIT, normal_exp
 
 DOUBLE = GRADES["float64"]
@@ -106,7 +106,7 @@ def unit_circle(radians: Value | None = None, quarter_turns: Value | None = None
     r = rest * high if radians is None else fma(rest, low, fma(rest, high, radians))
     square = r * r
     sine = fma(r * square, sine_tail(square, REACH, DOUBLE).value, r)
-    cosine = fma(square, fit("cos", DOUBLE, square, (0.0, REACH**2), _cosine_curve).value, 1.0)
+    cosine = fma(square, cosine_tail(square, DOUBLE).value, 1.0)
     k = shifted.bits
     turned = choose((k & 1).equals(0), Complex(cosine, sine), Complex(sine, cosine))
     return Complex(flip_sign(turned.real, (k << 62) ^ (k << 63)), flip_sign(turned.imag, k << 62))

@@ -1,0 +1,69 @@
+"""hypot, which is also the absolute value of a complex number."""
+
+import functools
+from collections import Counter
+
+from ..scalar.formats import Grade
+from ..scalar.modulus import direction, modulus
+from ..scalar.value import Primitive, Value, select, square_root
+from .registry import General, register
+from .signature import Array, Overload, Signature
+from .spec import Spec, ulps
+
+
+def _terms(by_x: int, by_y: int) -> dict[tuple[int, int], int]:
+    """With h = hypot(x, y), the n-th derivative is h^(1 - n) times a polynomial in x / h and y / h.
+
+    These are its coefficients, by the two exponents.
+    """
+    terms = {(0, 0): 1}
+    for n in range(by_x + by_y):
+        following: Counter[tuple[int, int]] = Counter()
+        for (a, b), coefficient in terms.items():
+            if n < by_x:
+                following[a - 1, b + 2] += a * coefficient
+                following[a + 1, b] -= (b + n - 1) * coefficient
+            else:
+                following[a + 2, b - 1] += b * coefficient
+                following[a, b + 1] -= (a + n - 1) * coefficient
+        terms = {exponents: coefficient for exponents, coefficient in following.items() if coefficient}
+    return terms
+
+
+def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value:
+    """It is 0 at the origin, as that of abs is."""
+    point, times = direction(x, y), by_x + by_y
+    size = select(point.square.equals(0.0), 1.0, square_root(point.square))
+    # A second derivative has one term, which would underflow too soon if the unit were applied last.
+    first, *later = [point.inverse_unit] if times == 2 else [x.like(1.0), *[point.inverse_unit] * (times - 1)]
+    terms = []
+    for (a, b), coefficient in _terms(by_x, by_y).items():
+        term = first * coefficient
+        for coordinate in [point.x] * a + [point.y] * b:
+            term = term * coordinate / size
+        terms.append(term)
+    total = sum(terms[1:], terms[0])
+    for inverse_unit in later:
+        total = total / size * inverse_unit
+    return total / size if times == 2 else total
+
+
+def _rules(by_x: int, by_y: int) -> tuple:
+    return lambda x, y: _primitive(by_x + 1, by_y)(x, y), lambda x, y: _primitive(by_x, by_y + 1)(x, y)
+
+
+@functools.cache
+def _primitive(by_x: int, by_y: int) -> Primitive:
+    return Primitive(f"hypot_{by_x}_{by_y}", functools.partial(_derivative, by_x, by_y), _rules(by_x, by_y))
+
+
+hypot = Primitive("hypot", lambda x, y, _: modulus(x, y), _rules(0, 0))
+
+_SPEC = Spec(lambda x, y: (x * x + y * y).sqrt(), ulps(2))
+register(
+    General(
+        "hypot",
+        "sqrt(x^2 + y^2), with no needless overflow or underflow. Its derivatives are 0 at the origin.",
+        Signature((Array("x"), Array("y")), Overload((hypot,), derivatives=1, spec=_SPEC)),
+    )
+)
