@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ..abi.targets import Target
-from ..scalar.formats import width
+from ..scalar.formats import real_dtype, width
 from ..scalar.intervals import without_intervals
+from ..scalar.specialise import statements
 from ..scalar.value import Primitive, Value, constant, in_order, parameter
 from ..te.formula import is_very_long
 from .choices import LONG_FORMULA, preferring
@@ -41,9 +42,15 @@ def _operations(expanded: Value) -> int:
     return sum(bool(node.args) for node in in_order([without_intervals(expanded)]))
 
 
+@functools.cache
+def _states_intervals(expanded: Value) -> bool:
+    """Working out a very long formula's cases takes seconds, and is done later for its whole segment."""
+    return bool(statements(expanded)) if is_very_long(expanded) else has_intervals(expanded)
+
+
 def is_piecewise(node: Value) -> bool:
     """Whether it calls a function that has intervals."""
-    return node.op == "primitive" and has_intervals(expanded_call(node))
+    return node.op == "primitive" and _states_intervals(expanded_call(node))
 
 
 class _Facts(NamedTuple):
@@ -61,7 +68,7 @@ class _Facts(NamedTuple):
     @classmethod
     def of(cls, fusion: Value) -> "_Facts":
         varying, operations, expansions, stated = set[str](), 0, list[Value](), list[Value]()
-        for node in in_order(result.args[0] for result in fusion.args):
+        for node in in_order(part for result in fusion.args for part in result.args):
             is_array = node.op == "parameter" and not fusion.payload[node.payload].is_number
             if is_array or any(arg.digest in varying for arg in node.args):
                 varying.add(node.digest)
@@ -71,7 +78,7 @@ class _Facts(NamedTuple):
                     stated += expansions[-1:] * is_piecewise(node)
         short = [each for each in expansions if not is_very_long(each)]
         read = [width(kind) // 8 for kind, is_number in fusion.payload if kind != "index" and not is_number]
-        sizes = read + [width(result.dtype) // 8 for result in fusion.args]
+        sizes = read + [width(real_dtype(result.dtype)) // 8 for result in fusion.args]
         return cls(operations + sum(map(_operations, short)), len(short) < len(expansions), stated, sizes, len(read))
 
     @property

@@ -11,7 +11,7 @@ The kernel runs over rows * terms * inner places, in row-major order, and a sum 
 
 An operand is a tensor, whose own shape is not looked at, or a number; reads of type "index" have none. The workspace
 holds float64 partial sums: rows * partials * inner for each result that is summed, and twice that for a float64. An
-integer result has 64-bit integers in their place.
+integer result has 64-bit integers in their place. A complex result is only ever stored, with its parts interleaved.
 
 A sum's order depends only on how many terms it has. They are dealt in turn to `hands` partial sums, until each has
 DEALT of them, and then to new ones. While several partial sums remain, every n-th of them is added into one, in order,

@@ -134,16 +134,21 @@ class Code:
         self.add(*scope.statements)
         return values
 
-    def compute_apart(self, formula: Value, leaves: Sequence[Expr]) -> Expr:
-        """As `compute`, in a CUDA function that all uses of the formula share."""
-        functions, name = self.backend.functions, f"formula_{formula.digest}"
+    def compute_apart(self, formulas: Sequence[Value], leaves: Sequence[Expr]) -> list[Expr]:
+        """As `compute`, in a CUDA function that all uses share. It returns the first value, and stores the others."""
+        functions, name = self.backend.functions, f"formula_{together(formulas).digest}"
+        others = [self.variable(tirx.const(0, formula.dtype)) for formula in formulas[1:]]
+        arguments = [*leaves, *map(tirx.address_of, others)]
         if name not in functions:
-            code, parameters = Code(self.backend), [tirx.Var("argument", leaf.ty) for leaf in leaves]
-            (value,) = code.compute([formula], parameters)
-            code.add(tirx.Return(value))
-            function = tirx.PrimFunc(parameters, code.finished(), value.ty).with_attr("global_symbol", name)
+            code, parameters = Code(self.backend), [tirx.Var("argument", x.ty) for x in arguments]
+            first, *values = code.compute(formulas, parameters[: len(leaves)])
+            for address, value in zip(parameters[len(leaves) :], values, strict=True):
+                slot = tirx.decl_buffer((1,), dtype_of(value), "result", data_alignment=1)
+                code.add(tirx.DeclBuffer(slot, data=address), tirx.BufferStore(slot, value, [0]))
+            code.add(tirx.Return(first))
+            function = tirx.PrimFunc(parameters, code.finished(), first.ty).with_attr("global_symbol", name)
             functions[name] = tvm.ir.GlobalVar(name), function
-        return tirx.call_pure_extern(formula.dtype, name, *leaves)
+        return [self.variable(tirx.call_extern(formulas[0].dtype, name, *arguments)), *others]
 
     def call(self, name: str, write: Callable[..., None], *arguments: Any) -> None:
         """Of a function of integers, which `write(code, *parameters)` gives the first time. It is never inlined."""

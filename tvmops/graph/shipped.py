@@ -59,4 +59,4 @@ def _shipped_digests(dtype: str) -> set[str]:
 
 def converts(fusion: Value) -> bool:
     """Whether the kernel accepts an array of any integer type for each read. Only shipped kernels do."""
-    return fusion.digest in _shipped_digests(fusion.args[0].dtype)
+    return len(fusion.args[0].args) == 1 and fusion.digest in _shipped_digests(fusion.args[0].dtype)  # no complex one

@@ -11,7 +11,7 @@ from ...abi.kernels import storage_dtype
 from ...abi.launch_table import HEADER, MOST_AXES, PIECE, SKIP, SUM, words
 from ...graph.promotion import INTEGERS
 from ...graph.shipped import converts
-from ...scalar.formats import FLOATS, compute_dtype, width
+from ...scalar.formats import FLOATS, compute_dtype, real_dtype, width
 from ...scalar.value import Value, constant, parameter, select
 from ...te.formula import Expr
 from ..code import Code, address_of, choice, equal
@@ -153,7 +153,8 @@ class Call:
         code, device = self._code, self._code.backend.target.device
         code.require(tirx.Or(equal(kind, _TENSOR), equal(kind, _DL_TENSOR)), f"expected a tensor of {dtype}")
         tensor = code.variable(value + choice(equal(kind, _TENSOR), _OBJECT_HEADER, 0))
-        fits = equal(code.load(tensor + _BITS, "uint8"), width(dtype))
+        bits = code.load(tensor + _BITS, "uint8")
+        fits = tirx.any(*(equal(bits, each) for each in sorted({width(dtype), width(real_dtype(dtype))})))
         if foreign is not None:
             own = code.variable(tirx.Cast("int64", code.load(tensor + _TYPE, "uint16")))
             code.assign(foreign, choice(tirx.any(*(equal(own, type_code(x)) for x in converted_into(dtype))), own, 0))

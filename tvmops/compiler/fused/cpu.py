@@ -14,6 +14,7 @@ from ...schedules.fused import arranging, interleaving
 from ...te.formula import Expr, working_bytes
 from ..code import Code, choice, equal, integer, least
 from ..emit import splat
+from ..interleaved_cpu import merge
 from ..loop_cpu import Arrangement, write_loop
 from ..sweeps_cpu import Array
 from . import cpu_reads, cpu_sums
@@ -47,6 +48,10 @@ def _write_segment(
     registers = interleaving(target, code.backend.prepare(results), interleave)
     lanes = target.vector_bytes // working_bytes(results) * registers
     write_loop(code, formulas, inputs, outputs, count, Arrangement(lanes, arranging(target, formulas, intervals)))
+
+
+def _write_merge(dtype: str, code: Code, pairs: Expr, count: Expr, *parts: Expr) -> None:
+    merge(code, dtype, pairs, parts, count)
 
 
 def _share_tiles(cut: Cut, reads: int) -> tuple[list[int], list[int]]:
@@ -133,8 +138,10 @@ class _Kernel:
             in_place(number, read.is_dense, read.source)
             with code.when(tirx.And(read.axes > 0, tirx.Not(read.is_dense))):
                 cpu_reads.gather(code, read, self.tiles[number], start, count)
-        for register, result in zip(self.cut.stored, self.call.results, strict=True):
-            in_place(register, equal(result.mode, STORE), result.address)
+        stored = list(zip(self.cut.stored, self.call.results, strict=True))
+        for (register, *imaginary), result in stored:
+            if not imaginary:
+                in_place(register, equal(result.mode, STORE), result.address)
         for segment in self.cut.segments:
             if segment.depends is not None:
                 with code.when(tirx.Not(equal(self.masks[segment.outputs[0]], 0))):
@@ -142,6 +149,12 @@ class _Kernel:
         always = [segment for segment in self.cut.segments if segment.depends is None]
         for first in range(0, len(always), _GROUP):
             self._run(always[first : first + _GROUP], offsets, count)
+        for registers, result in stored:
+            if len(registers) == 2:
+                with code.when(equal(result.mode, STORE)):
+                    pairs, dtype = result.address + start * (width(result.dtype) // 8), self.cut.dtypes[registers[0]]
+                    write = functools.partial(_write_merge, dtype)
+                    code.call(f"merge_{dtype}", write, pairs, count, *(self.tiles[part] for part in registers))
         for register, result in zip(self.cut.unrounded, self.call.results, strict=True):
             if result.kind != "store":
                 with code.when(equal(result.mode, SUM)):

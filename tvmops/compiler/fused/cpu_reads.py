@@ -31,8 +31,15 @@ def _copy_run(code: Code, kind: str, target: Expr, source: Expr, offset: Expr, s
         with code.when(tirx.And(equal(stride, 1), run >= lanes)), code.counting(run, lanes) as at:
             within = code.variable(least(at, run - lanes) * size)  # the last vector overlaps the one before
             code.store(target + within, code.load(first + within, dtype, lanes))
-        with code.otherwise(), code.counting(run) as at:
-            code.store(target + at * size, code.load(first + at * stride * size, dtype))
+        with code.otherwise():
+            done = code.variable(0)
+            if size >= 4:  # a part of a complex array; a vector's last load must end before the run does
+                with code.when(equal(stride, 2)), code.during(done + lanes < run):
+                    both = code.load(first + done * (2 * size), dtype, 2 * lanes)
+                    code.store(target + done * size, tirx.Shuffle([both], list(range(0, 2 * lanes, 2))))
+                    code.assign(done, done + lanes)
+            with code.counting(run, start=done) as at:
+                code.store(target + at * size, code.load(first + at * stride * size, dtype))
 
 
 def _write_gather(

@@ -4,21 +4,30 @@ The fast one takes vectors of 128 bits and arranges the intervals, where the cal
 The general one takes single elements: those of any other call, and the tail that the fast one leaves.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tvm import tirx
 
 from ...abi.launch_table import DEALT, STORE, SUM
+from ...scalar.formats import COMPLEX
 from ...schedules.fused import Sweep
 from ...te.formula import Expr
 from ..code import Code, choice, equal, integer, least, quotient
 from ..cuda.warps import launch, small
 from . import cuda_sums
-from .arguments import DEVICE_TYPES, Call, only_element, size_of
+from .arguments import DEVICE_TYPES, Call, Result, only_element, size_of
 from .cuda_reads import Addressing, Reader, access_bytes, is_multiple, move
 from .cuda_segments import Registers
 from .cuda_walk import Walk
 from .segments import Cut
+
+
+def _store(code: Code, result: Result, place: Expr, parts: Sequence[Sequence[Expr]]) -> None:
+    """A vector of elements, given as one of real numbers or as two of complex parts. Only a vector is known aligned."""
+    numbers, size = [part for element in zip(*parts, strict=True) for part in element], size_of(result.dtype)
+    address = result.address + place * (size * len(parts))
+    for offset, slots in enumerate([numbers] if len(parts[0]) > 1 else [[number] for number in numbers]):
+        move(code, address + offset * size, result.dtype, slots, store=True)
 
 
 def _sweep(code: Code, call: Call, cut: Cut, walk: Walk, arrays: Mapping[int, Addressing]) -> None:
@@ -48,10 +57,9 @@ def _sweep(code: Code, call: Call, cut: Cut, walk: Walk, arrays: Mapping[int, Ad
             registers.compute()
             for i, result in enumerate(call.results):
                 with code.when(equal(modes[i], STORE)):
-                    for at, values in enumerate(registers.vectors(cut.stored[i])):
+                    for at, parts in enumerate(zip(*map(registers.vectors, cut.stored[i]), strict=True)):
                         with code.when(exist[at]):
-                            address = result.address + (place + walk.step * at) * size_of(result.dtype)
-                            move(code, address, result.dtype, values, store=True)
+                            _store(code, result, place + walk.step * at, parts)
                 if i in partials:
                     with code.when(equal(modes[i], SUM)):
                         partials[i].add(list(zip(exist, registers.vectors(cut.unrounded[i]), strict=True)))
@@ -68,7 +76,10 @@ def _fast_units(code: Code, call: Call, sweep: Sweep, reads: Mapping[int, Addres
     if lanes > 1:
         suits += [each.takes_vectors(lanes) for each in reads.values()]
         suits += [
-            tirx.Or(tirx.Not(equal(each.mode, STORE)), is_multiple(each.address, access_bytes(each.dtype, lanes)))
+            tirx.Or(
+                tirx.Not(equal(each.mode, STORE)),
+                is_multiple(each.address, access_bytes(each.dtype, lanes * (1 + (each.dtype in COMPLEX)))),
+            )
             for each in call.results
         ]
     taken = code.variable(0)

@@ -8,7 +8,7 @@ from tvm import tirx
 from ...scalar.formats import width
 from ...scalar.specialise import statements
 from ...schedules.fused import Sweep
-from ...te.formula import Expr, is_very_long
+from ...te.formula import Expr, is_very_long, together
 from ..code import Code
 from ..cuda.arrangements import Arrangement, Elements, evaluate, filler
 from ..cuda.methods import evaluate_by_method
@@ -28,7 +28,7 @@ class Registers:
         """`varies` tells of each read that may vary whether it does. `reads` has its only element, and its elements."""
         self.code, self.cut, self.sweep, self._varies = code, cut, sweep, varies
         self._count, self._room = sweep.batch * sweep.lanes, _SHARED_BYTES
-        self._uses = Counter(segment.formulas[0].digest for segment in cut.segments)
+        self._uses = Counter(together(segment.formulas).digest for segment in cut.segments)
         self._elements = {i: elements for i, (_, elements) in enumerate(reads)}
         same = {i: only for i, (only, _) in enumerate(reads)}
         for segment in (each for each in cut.segments if each.depends is not None):
@@ -43,17 +43,19 @@ class Registers:
         return [self._varies[i] for i in sorted(reads) if i in self._varies]
 
     def _one(self, segment: Segment, leaves: Sequence[Expr]) -> list[Expr]:
-        first, *others = segment.formulas
-        repeats = self._uses[first.digest] > 1 or (self._count > 1 and is_very_long(segment.expanded))
-        if not others and repeats and is_heavy(first):
-            return [self.code.compute_apart(first, leaves)]
+        is_copied = self._count > 1 and is_very_long(segment.expanded)
+        if (is_copied or self._uses[together(segment.formulas).digest] > 1) and all(map(is_heavy, segment.formulas)):
+            return self.code.compute_apart(segment.formulas, leaves)
         return self.code.compute(segment.formulas, leaves)
 
     def _claims_queues(self, segment: Segment) -> bool:
         """Whether the block's shared memory has room to sort for this segment too."""
         given, made = (Counter(self.cut.dtypes[i] for i in each) for each in (segment.inputs, segment.outputs))
-        queues = [*(given + made).elements(), "uint32"] if is_very_long(segment.expanded) else (given | made).elements()
-        size = sum(map(width, queues)) // 8 * (self._count + _ROUND) * self.sweep.threads
+        if is_very_long(segment.expanded):
+            bits = sum(map(width, [*(given + made).elements(), "uint32"])) * self._count
+        else:
+            bits = sum(map(width, (given | made).elements())) * (self._count + _ROUND)
+        size = bits // 8 * self.sweep.threads
         if fits := size <= self._room:
             self._room -= size
         return fits

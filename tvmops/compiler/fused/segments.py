@@ -2,7 +2,8 @@
 
 A short formula is cut by the reads that its costly operations depend on. Where all those are single numbers at a call,
 the segment runs once, so `i0(beta)` is not computed again for each element. A long formula is cut at each primitive
-instead, which is then compiled once however often it occurs.
+instead, which is then compiled once however often it occurs. Primitives that share their work, as the parts of a
+complex function do, stay together.
 
 A function with intervals may get a segment to itself, so that only its arguments are sorted.
 """
@@ -12,7 +13,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...graph.stages import ReadKind
-from ...scalar.formats import HALVES
+from ...scalar.formats import HALVES, real_dtype
 from ...scalar.value import Value, expand, in_order, parameter
 from ...schedules.fused import expanded_call, is_piecewise
 from .arguments import stored_as, to_storage
@@ -45,10 +46,10 @@ class Cut(NamedTuple):
     segments: list[Segment]
     dtypes: list[str]
     """Of the registers. The reads have the first ones."""
-    stored: list[int]
-    """For each result, the register with its elements as they are stored."""
+    stored: list[list[int]]
+    """For each result, the register with its elements as they are stored. A complex one has two."""
     unrounded: list[int]
-    """Likewise, as they are summed."""
+    """For each result, the register with its elements as they are summed."""
 
 
 @functools.cache
@@ -96,12 +97,37 @@ def _tangled(nodes: Sequence[Value]) -> set[str]:
     return found
 
 
-def _by_position(nodes: Sequence[Value]) -> dict[str, Hashable]:
+@functools.cache
+def _operations(expanded: Value) -> frozenset[str]:
+    return frozenset(node.digest for node in in_order([expanded]) if node.args)
+
+
+def _share_work(a: Value, b: Value) -> bool:
+    """Whether two calls have the same arguments, and half of the shorter one's operations in common."""
+    if [x.digest for x in a.args] != [x.digest for x in b.args]:
+        return False
+    first, second = _operations(expanded_call(a)), _operations(expanded_call(b))
+    return 2 * len(first & second) >= min(len(first), len(second))
+
+
+def _leaders(nodes: Sequence[Value]) -> dict[str, str]:
+    """For each costly call, the first of those with which it shares its work."""
+    leaders, earlier = dict[str, str](), dict[str, list[Value]]()
+    for node in filter(is_heavy, nodes):
+        peers = earlier.setdefault(node.args[-1].digest, [])
+        leaders[node.digest] = next((leaders[x.digest] for x in peers if _share_work(x, node)), node.digest)
+        peers.append(node)
+    return leaders
+
+
+def _by_position(nodes: Sequence[Value], leaders: Mapping[str, str]) -> dict[str, Hashable]:
     homes, number, length = dict[str, Hashable](), 0, 0
     tangled = _tangled(nodes)
     for node in nodes:
+        if leaders.get(node.digest, node.digest) != node.digest:
+            homes[node.digest] = homes[leaders[node.digest]]
         # What costs nothing to repeat is left to each segment that uses it.
-        if node.args and not (node.op in ("view", "cast") and not node.args[0].args):
+        elif node.args and not (node.op in ("view", "cast") and not node.args[0].args):
             if is_heavy(node) or length >= _RUN:
                 number, length = number + 1, 0
             homes[node.digest], length = number, _RUN if is_heavy(node) or node.digest in tangled else length + 1
@@ -152,20 +178,24 @@ class _Cutter:
 
 
 def cut(fusion: Value, parts_intervals: bool) -> Cut:
-    nodes = in_order(result.args[0] for result in fusion.args)
+    nodes = in_order(part for result in fusion.args for part in result.args)
+    leaders = _leaders(nodes)
     found = _by_dependence(nodes, fusion.payload, parts_intervals)
     distinct = dict.fromkeys(found.values())
     homes: Mapping[str, Hashable] = found
     order: Sequence[Hashable] = sorted(distinct, key=lambda x: (x.depends is None, x.phase, len(x.depends or ())))
-    is_long = len(nodes) > _MOST_NODES or sum(map(is_heavy, nodes)) > _MOST_PRIMITIVES
+    is_long = len(nodes) > _MOST_NODES or len(set(leaders.values())) > _MOST_PRIMITIVES
     if is_long or len({home.depends for home in distinct} - {None}) > _MOST_GROUPS or _tangled(nodes):
-        homes = _by_position(nodes)
+        homes = _by_position(nodes, leaders)
         order = list(dict.fromkeys(homes.values()))
     cutter = _Cutter(fusion, homes)
-    stored = [cutter.want(to_storage(result.args[0], result.dtype), None) for result in fusion.args]
+    stored = [
+        [cutter.want(to_storage(part, real_dtype(result.dtype)), None) for part in result.args]
+        for result in fusion.args
+    ]
     unrounded = [
-        cutter.want(result.args[0], None) if result.payload != "store" and result.dtype in HALVES else register
-        for result, register in zip(fusion.args, stored, strict=True)
+        cutter.want(result.args[0], None) if result.payload != "store" and result.dtype in HALVES else registers[0]
+        for result, registers in zip(fusion.args, stored, strict=True)
     ]
     segments = [cutter.segment(home) for home in reversed([*order, None]) if home in cutter.wanted]
     return Cut(segments[::-1], cutter.dtypes, stored, unrounded)
