@@ -33,6 +33,7 @@ LEAST_ROOT = 33.0  # of |s|
 TURNING_RADIUS = 64.0  # from this |w| on, the expansions converge at some lower order
 SPLIT_FROM = 1.5  # times the order. Farther out, eta is so near w that only their difference is computed.
 _TERMS = 11
+_NEAR_TURNING_POINT, _TERMS_OF_ATANH = 0.15, 18  # |w| is then below SPLIT_FROM times the order
 
 
 def _square_of_root(v: Value, w: Complex) -> Complex:
@@ -61,7 +62,7 @@ def _sums(row: Callable[[int], Sequence[Fraction]], v: Value, inverse: Complex) 
 
 
 def _log_of_modulus(point: Point, v: Value, s: Complex) -> Value:
-    """log |(v + s) / w|. Near the turning point it is small, and must be right relative to |s| / v."""
+    """log |(v + s) / w|. It is small next to the imaginary axis, where J and Y have their zeros."""
     x, (near_one, twos) = point.w.real, point.normalised
     difference = fma(v, s.real, (s.real - x) * (s.real + x)) * 2.0  # |v + s|^2 - |w|^2
     k, f, _ = binade((difference + norm(point.w)) / norm(near_one))
@@ -70,27 +71,38 @@ def _log_of_modulus(point: Point, v: Value, s: Complex) -> Value:
     return log_from_parts(k, f, *log_factors(f, DOUBLE)) * 0.5
 
 
+def _exp_of_eta(point: Point, v: Value, s: Complex, lead: Complex) -> tuple[Value, Complex]:
+    """e^(lead - v log((v + s) / w)), divided by i^v where w is steep, as the real exponent and the phase."""
+    theta = angle((s + v).conjugate() * point.normalised[0])
+    eta = Complex(fma(-v, _log_of_modulus(point, v, s), lead.real), fma(v, theta.radians, lead.imag))
+    turns = (theta.quarter_turns - point.steepness) * v
+    # Toward the turning point those terms cancel. There the logarithm is 2 atanh(u), whose first term takes s away.
+    u = s * reciprocal(-point.w.times_i() + v)
+    square, is_near = u * u, norm(u) < _NEAR_TURNING_POINT
+    tail = polynomial(square, [Fraction(2, 2 * k + 3) for k in range(_TERMS_OF_ATANH)])
+    eta = choose(is_near, -(square * multiply_add(u * tail, v, s)), eta)
+    return eta.real, unit_circle(eta.imag, select(is_near, 0.0, turns))
+
+
 def expansion(point: Point, lanes: Value) -> Solutions:
     w, zero, (near_one, twos) = point.w, point.order.like(0.0), point.normalised
     modulus, is_turning = square_root(norm(w)), ~converges(point)
-    distance = fma(cube_root_or_more(modulus), 10.0, 8.5) + (point.v - modulus)
-    steps = select(is_turning, nearest_integer(at_least(distance, 0.0)), zero)
+    # The steps are a multiple of 4, so that i^v is the same at both ends.
+    distance = fma(cube_root_or_more(modulus), 11.0, 10.0) + (point.v - modulus)
+    steps = select(is_turning, nearest_integer(at_least(distance, 0.0) * 0.25) * 4.0, zero)
     v = point.v - steps
 
     s, is_split = upper_root(_square_of_root(v, w)), (modulus > v * SPLIT_FROM) & ~is_turning
     lead = choose(is_split, reciprocal(s + w) * (v * v), s)  # s - w, or s
-    theta = angle((s + v).conjugate() * near_one)
-    exponent = fma(-v, _log_of_modulus(point, v, s), lead.real)
-    turns = fma(theta.quarter_turns - point.steepness, v, -(point.steepness * steps))
-    phase = unit_circle(fma(v, theta.radians, lead.imag), turns)
+    exponent, phase = _exp_of_eta(point, v, s, lead)
 
     # Each function, and w times its derivative.
     (i, k), (i_excess, k_excess) = (_sums(row, v, reciprocal(s)) for row in (debye_u, _v_less_u))
     i_slope, k_slope = multiply_add(lead, i, s * i_excess), -multiply_add(lead, k, s * k_excess)
 
-    inverse, crossing = reciprocal(w), lanes & is_turning
-    k_pair = k_upward(Plain(inverse * 2.0), v, steps, [k, (k * v - k_slope) * inverse], crossing)
-    i_pair = i_downward(Plain(inverse * 2.0), point.v, steps_for_i(point), k_pair, 2, crossing)
+    inverse, recurrence, crossing = reciprocal(w), Plain.near_turning_point(point.v, w), lanes & is_turning
+    k_pair = k_upward(recurrence, v, steps, [k, (k * v - k_slope) * inverse], crossing)
+    i_pair = i_downward(recurrence, point.v, steps_for_i(point), k_pair, 2, crossing)
     i_pair = [each * (s * inverse * 2.0) for each in i_pair]
     i, k = choose(is_turning, i_pair[0], i), k_pair[0]
     i_slope = choose(is_turning, multiply_add(i, point.v, w * i_pair[1]), i_slope)

@@ -27,9 +27,19 @@ class Plain(NamedTuple):
     """Of I and K themselves."""
 
     two_over_w: Complex
+    correction: Complex | None = None
+    """What order * two_over_w lacks because of the latter's rounding, which every step would repeat."""
+
+    @classmethod
+    def near_turning_point(cls, v: Value, w: Complex) -> "Plain":
+        """For orders near v, and a w near i v."""
+        two_over_w = reciprocal(w) * 2.0
+        residual = multiply_add(-w, two_over_w, from_real(v.like(2.0)))
+        return cls(two_over_w, residual * two_over_w * (v * 0.5))
 
     def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
-        return multiply_add(self.two_over_w * order, this, behind)
+        gain = multiply_add(self.two_over_w, order, self.correction) if self.correction else self.two_over_w * order
+        return multiply_add(gain, this, behind)
 
     def weighted(self, behind: Complex) -> Complex:
         return behind
