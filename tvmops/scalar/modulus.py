@@ -81,9 +81,14 @@ def log_modulus(x: Value, y: Value, grade: Grade) -> Value:
     return select(is_infinite_point(x, y), inf, select(square.equals(0.0), -inf, log))
 
 
-def _atan_tail(square: Ball) -> tuple[Ball, Ball]:
-    ratio = square.sqrt().atan() / square.sqrt()
-    return (ratio - 1) / square, ratio / square
+def atan_tail(square: Value, grade: Grade) -> Value:
+    """(atan(t) / t - 1) / t^2 for |t| <= 1/2, from the square of t."""
+
+    def target(square: Ball) -> tuple[Ball, Ball]:
+        ratio = square.sqrt().atan() / square.sqrt()
+        return (ratio - 1) / square, ratio / square
+
+    return fit("atan", grade, square, (0.0, 0.25), target).value
 
 
 def angle(x: Value, y: Value, grade: Grade) -> Value:
@@ -96,6 +101,6 @@ def angle(x: Value, y: Value, grade: Grade) -> Value:
     # Undo the reflections in the diagonal and in the y axis.
     for is_reflected, total in ((abs(point.x) < abs(point.y), 2.0), (x.bits >= x.format.sign_mask, 4.0)):
         t, eighths = select(is_reflected, -t, t), select(is_reflected, total - eighths, eighths)
-    tail = fit("atan", grade, t * t, (0.0, 0.25), _atan_tail).value
+    tail = atan_tail(t * t, grade)
     high, low = x.format.split(pi() / 4)
     return flip_sign(fma(eighths, high, t + fma(t * (t * t), tail, eighths * low)), y.bits)

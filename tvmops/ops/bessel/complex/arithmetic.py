@@ -12,7 +12,7 @@ from ....scalar.complex import Complex
 from ....scalar.elementary import sine_tail
 from ....scalar.fits import pi
 from ....scalar.formats import GRADES
-from ....scalar.polynomial import Polynomial
+from ....scalar.modulus import atan_tail
 from ....scalar.value import Operand, Value, at_least, at_most, flip_sign, fma, repeat, select, square_root
 from ...sin_cos import REACH, cosine_tail
 from ..real_ik.parts import EXPONENT_LIMIT, normal_exp
@@ -125,7 +125,7 @@ def angle(z: Complex) -> Angle:
     is_low, is_high = y < x * _TAN_OF_SIXTEENTH_TURN, x < y * _TAN_OF_SIXTEENTH_TURN
     turned = choose(is_low, z, choose(is_high, Complex(y, -x), Complex(x + y, y - x)))
     t = turned.imag / turned.real
-    tail = Polynomial(t * t, [(-1) ** k / (2 * k + 1) for k in range(1, 21)]).value
+    tail = atan_tail(t * t, DOUBLE)
     return Angle(select(is_low, 0.0, select(is_high, 1.0, x.like(0.5))), fma(t * (t * t), tail, t))
 
 
