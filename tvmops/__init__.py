@@ -4,7 +4,8 @@
     dx = tvmops.vjp(tvmops.j0)(x, dy)   # dy * j0'(x), in one kernel
     f = tvmops.jit(lambda x, a: tvmops.sum(tvmops.j0(a * x)))  # a whole function, in one kernel
 
-`help(tvmops.j0)` gives an operator's types and error bounds. The operators are:
+`help(tvmops.j0)` gives an operator's types and error bounds. Beside the operators below there are, as in SciPy,
+the derivatives jvp, yvp, ivp, kvp, h1vp and h2vp, the zeros jn_zeros, yn_zeros, jnp_zeros and ynp_zeros, and kn.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from .abi.errors import TvmopsError
 from .abi.forks import fork_waits as _fork_waits
+from .api.bessel import h1vp, h2vp, ivp, jn_zeros, jnp_zeros, jvp, kn, kvp, yn_zeros, ynp_zeros, yvp
 from .api.eager import maximum, mean, minimum, where
 from .api.eager import sum as sum
 from .api.jit import jit
@@ -40,6 +42,7 @@ __all__ = [
     "vmap",
     "where",
 ]
+__all__ += ["h1vp", "h2vp", "ivp", "jn_zeros", "jnp_zeros", "jvp", "kn", "kvp", "yn_zeros", "ynp_zeros", "yvp"]
 
 if TYPE_CHECKING:
     from .api.export.loading import load

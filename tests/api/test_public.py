@@ -60,7 +60,7 @@ def test_the_stub_has_the_real_parameters():
     declared = {node.name: node.args for node in ast.parse(reference.stub()).body if isinstance(node, ast.FunctionDef)}
     assert declared.keys() == OPERATORS.keys()
     for name, arguments in declared.items():
-        names = [argument.arg for argument in (*arguments.args, *arguments.kwonlyargs)]
+        names = [argument.arg for argument in (*arguments.args, arguments.vararg, *arguments.kwonlyargs) if argument]
         assert names == list(inspect.signature(getattr(tvmops, name)).parameters)
 
 

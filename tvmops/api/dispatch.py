@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..abi.kernels import Kernel, computing_dtype, dtypes_of, kernel_dtype
-from ..graph.tracing import Traced, weakened
+from ..graph.tracing import RECORDING, Traced, weakened
 from ..ops import OPERATORS
 from ..runtime.library import AddressedLibrary, Library
 from ..runtime.planned import plan_on_addresses
@@ -47,6 +47,8 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
         results = unpacked(call_unread(call, op, mode, operands, out, whole_numbers))
         outs = (None,) * len(results) if out is None else unpacked(out)
         return packed([y if own is None else own for y, own in zip(results, outs, strict=True)])
+    if out is not None and (recording := RECORDING.get()):
+        recording.check_write((*operands, *unpacked(out)))
     addressed = _addressed.get(type(operands[-1]))
     if addressed and (not whole_numbers or _JUST_INT.issuperset(map(type, whole_numbers))):
         latest = _latest[op].get(mode)

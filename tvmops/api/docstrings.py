@@ -6,19 +6,35 @@ from ..ops.signature import Array, Signature
 from ..scalar.formats import COMPLEX, FLOATS
 
 
+def takes_derivative(op: str, mode: str) -> bool:
+    """Whether it is called as SciPy's spherical functions are: `spherical_jn(n, z, derivative=False)`."""
+    return op.startswith("spherical_") and mode == "value"
+
+
+def array_names(op: str, mode: str) -> tuple[str, ...]:
+    if takes_derivative(op, mode):
+        return "n", "z"
+    return (*(array.name for array in OPERATORS[op].signature.arrays), *["dy"] * (mode == "vjp"))
+
+
 def parameters_of(op: str, mode: str) -> tuple[str, ...]:
-    """As they are written in a `def`."""
-    signature = OPERATORS[op].signature
-    arrays = [*(array.name for array in signature.arrays), *["dy"] * (mode == "vjp")]
-    return (*arrays, *(f"{name}=0" for name in signature.whole_numbers), "*", "out=None")
+    """As they are written in a `def`. Where SciPy has a ufunc, `out` may be given by position."""
+    signature, arrays = OPERATORS[op].signature, array_names(op, mode)
+    options = [f"{name}=0" for name in signature.whole_numbers] + ["derivative=False"] * takes_derivative(op, mode)
+    if options or mode != "value":
+        return (*arrays, *options, "*", "out=None")
+    return (*arrays, "out=None", *["*other_outs"] * (len(signature.results) > 1))
 
 
 def describe(op: str, mode: str) -> str:
     signature = OPERATORS[op].signature
     name = op if mode == "value" else f"{mode}({op})"
     lines = [f"{name}({', '.join(parameters_of(op, mode))})", "", _summary(op, mode), "", "Parameters", "----------"]
-    for array in signature.arrays:
-        lines += _describe_array(op, mode, array)
+    arrays = [array._replace(name=own) for array, own in zip(signature.arrays, array_names(op, mode), strict=False)]
+    for array in arrays:
+        lines += _describe_array(op, mode, array, arrays[-1].name)
+    if takes_derivative(op, mode):
+        lines += ["derivative : bool", "    Whether to give the derivative in z instead."]
     if mode == "vjp":
         lines += ["dy : array or number", "    The gradient of the result. It broadcasts and promotes as in a product."]
     for number in signature.whole_numbers:
@@ -58,9 +74,8 @@ def _summary(op: str, mode: str) -> str:
     }[mode]
 
 
-def _describe_array(op: str, mode: str, array: Array) -> list[str]:
+def _describe_array(op: str, mode: str, array: Array, last: str) -> list[str]:
     signature = OPERATORS[op].signature
-    last = signature.arrays[-1].name
     if array.orders:
         return [
             f"{array.name} : number or array",

@@ -1,6 +1,7 @@
 """The objects that users call: one for each operator in the registry, and one for each of its precompiled modes."""
 
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from ..graph.tracing import Traced, WeakFloat
 from ..ops import OPERATORS
 from ..runtime.planned import plan_on_numpy, written_out
 from .dispatch import NUMBERS, call, task_of
-from .docstrings import describe, parameters_of
+from .docstrings import array_names, describe, parameters_of
 from .numpy import LIBRARY as NUMPY
 
 _NUMPY_SCALARS = (np.float32, np.float64, np.complex64, np.complex128, np.int64, WeakFloat)
@@ -62,13 +63,34 @@ class Function:
         return self._planned(key, *operands)
 
 
+class _SphericalFunction(Function):
+    """It shows SciPy's parameters, n and z. They can also be passed as v and x, like those of the other functions."""
+
+    __signature__ = inspect.signature(lambda n, z, derivative=False, *, out=None: None)
+
+    def __init__(self, op: str, mode: str) -> None:
+        super().__init__(op, mode)
+        self._slope = function(op, "grad")
+
+    def _one_of(self, name: str, value: Any, other_name: str, other: Any) -> Any:
+        if (value is None) == (other is None):
+            raise TypeError(f"{self.op} needs the argument {name}, or {other_name} in its place, and not both")
+        return other if value is None else value
+
+
 @functools.cache
 def _class_for(
     parameters: tuple[str, ...], arrays: tuple[str, ...], whole_numbers: tuple[str, ...], takes_order: bool
 ) -> type[Function]:
     """`__call__` is written out, as a dataclass's `__init__` is: real parameters are quicker than `*args`."""
     operands = ", ".join(arrays)
-    body = [f"self._orders.check(self.op, {arrays[0]})"] * takes_order
+    body = ["out = (out, *other_outs) if other_outs else out"] * ("*other_outs" in parameters)
+    if "derivative=False" in parameters:
+        parameters = ("n=None", "z=None", *parameters[2:], "v=None", "x=None")
+        body += ["if n is None or z is None or v is not None or x is not None:"]
+        body += ["    n, z = self._one_of('n', n, 'v', v), self._one_of('z', z, 'x', x)"]
+        body += ["if derivative:", "    return self._slope(n, z, out=out)"]
+    body += [f"self._orders.check(self.op, {arrays[0]})"] * takes_order
     if not whole_numbers:
         body += [
             f"if {' and '.join(f'type({x}) in _PLAIN_TYPES' for x in reversed(arrays))}:",
@@ -77,7 +99,8 @@ def _class_for(
         ]
     numbers = "".join(f"{name} if type({name}) is int else _whole_number({name}, {name!r}), " for name in whole_numbers)
     body += [f"return call(self.op, self.mode, ({operands},), out, ({numbers}))"]
-    return type("Function", (Function,), {"__call__": written_out("__call__", ["self", *parameters], body, globals())})
+    base = _SphericalFunction if "derivative=False" in parameters else Function
+    return type("Function", (base,), {"__call__": written_out("__call__", ["self", *parameters], body, globals())})
 
 
 def _whole_number(number: Any, name: str) -> Any:
@@ -94,6 +117,6 @@ def _whole_number(number: Any, name: str) -> Any:
 def function(op: str, mode: str) -> Any:
     """The one object for an operator of the registry in one of its signature's modes, such as "value" or "grad"."""
     signature = OPERATORS[op].signature
-    arrays = (*(array.name for array in signature.arrays), *["dy"] * (mode == "vjp"))
+    arrays = array_names(op, mode)
     own_class = _class_for(parameters_of(op, mode), arrays, signature.whole_numbers, bool(signature.orders))
     return own_class(op, mode)

@@ -3,105 +3,105 @@
 # ruff: noqa
 from typing import Any, SupportsIndex
 
-def abs(x: Any, *, out: Any = None) -> Any:
+def abs(x: Any, out: Any = None) -> Any:
     """The absolute value, which is exact, or the modulus of a complex number. The result is always real. Types kept:
     float16, bfloat16, float32, float64, complex64, complex128."""
-def cos(x: Any, *, out: Any = None) -> Any:
+def cos(x: Any, out: Any = None) -> Any:
     """The cosine of an angle in radians. Types kept: float16, bfloat16, float32, float64."""
-def cosh(x: Any, *, out: Any = None) -> Any:
+def cosh(x: Any, out: Any = None) -> Any:
     """The hyperbolic cosine. Types kept: float16, bfloat16, float32, float64."""
-def digamma(x: Any, *, out: Any = None) -> Any:
+def digamma(x: Any, out: Any = None) -> Any:
     """The derivative of gammaln. It is NaN at the negative integers. Types kept: float16, bfloat16, float32,
     float64."""
-def exp(x: Any, *, out: Any = None) -> Any:
+def exp(x: Any, out: Any = None) -> Any:
     """The exponential. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
-def expm1(x: Any, *, out: Any = None) -> Any:
+def expm1(x: Any, out: Any = None) -> Any:
     """exp(x) - 1, accurate also where x is small. Types kept: float16, bfloat16, float32, float64."""
-def gammaln(x: Any, *, out: Any = None) -> Any:
+def gammaln(x: Any, out: Any = None) -> Any:
     """log |Gamma(x)|. It is +inf at 0, at the negative integers and at both infinities. Types kept: float16,
     bfloat16, float32, float64."""
-def hypot(x: Any, y: Any, *, out: Any = None) -> Any:
+def hypot(x: Any, y: Any, out: Any = None) -> Any:
     """sqrt(x^2 + y^2), with no needless overflow or underflow. Its derivatives are 0 at the origin. Types kept:
     float16, bfloat16, float32, float64."""
-def i0(x: Any, *, out: Any = None) -> Any:
+def i0(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of order 0. Types kept: float16, bfloat16, float32, float64."""
-def i0e(x: Any, *, out: Any = None) -> Any:
+def i0e(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of order 0, times exp(-|x|). Types kept: float16, bfloat16,
     float32, float64."""
-def i1(x: Any, *, out: Any = None) -> Any:
+def i1(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of order 1. Types kept: float16, bfloat16, float32, float64."""
-def i1e(x: Any, *, out: Any = None) -> Any:
+def i1e(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of order 1, times exp(-|x|). Types kept: float16, bfloat16,
     float32, float64."""
-def iv(v: Any, x: Any, *, out: Any = None) -> Any:
+def iv(v: Any, x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the first kind of real order v. The order is a real number. Types kept:
     float16, bfloat16, float32, float64, complex64, complex128."""
-def iv_ratio(v: Any, x: Any, *, out: Any = None) -> Any:
+def iv_ratio(v: Any, x: Any, out: Any = None) -> Any:
     """I_(v+1)(x) / I_v(x), for |v| up to 10^6. The order is a real number from -1,000,000 to 1,000,000. Types kept:
     float16, bfloat16, float32, float64."""
-def ive(v: Any, x: Any, *, out: Any = None) -> Any:
+def ive(v: Any, x: Any, out: Any = None) -> Any:
     """exp(-|x|) I_v(x), for a real order v. The order is a real number. Types kept: float16, bfloat16, float32,
     float64, complex64, complex128."""
-def j0(x: Any, *, out: Any = None) -> Any:
+def j0(x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of order 0. Types kept: float16, bfloat16, float32, float64."""
-def j1(x: Any, *, out: Any = None) -> Any:
+def j1(x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of order 1. Types kept: float16, bfloat16, float32, float64."""
-def jn(v: Any, x: Any, *, out: Any = None) -> Any:
+def jn(v: Any, x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of integer order n. The order is an integer from -10,000 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
-def k0(x: Any, *, out: Any = None) -> Any:
+def k0(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of order 0. Types kept: float16, bfloat16, float32, float64."""
-def k0e(x: Any, *, out: Any = None) -> Any:
+def k0e(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of order 0, times exp(x). Types kept: float16, bfloat16,
     float32, float64."""
-def k1(x: Any, *, out: Any = None) -> Any:
+def k1(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of order 1. Types kept: float16, bfloat16, float32, float64."""
-def k1e(x: Any, *, out: Any = None) -> Any:
+def k1e(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of order 1, times exp(x). Types kept: float16, bfloat16,
     float32, float64."""
-def kv(v: Any, x: Any, *, out: Any = None) -> Any:
+def kv(v: Any, x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of real order v. The order is a real number. Types kept:
     float16, bfloat16, float32, float64, complex64, complex128."""
-def kve(v: Any, x: Any, *, out: Any = None) -> Any:
+def kve(v: Any, x: Any, out: Any = None) -> Any:
     """exp(x) K_v(x), for a real order v. The order is a real number. Types kept: float16, bfloat16, float32,
     float64, complex64, complex128."""
-def log(x: Any, *, out: Any = None) -> Any:
+def log(x: Any, out: Any = None) -> Any:
     """The natural logarithm. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
-def log1p(x: Any, *, out: Any = None) -> Any:
+def log1p(x: Any, out: Any = None) -> Any:
     """log(1 + x), accurate also where x is small. Types kept: float16, bfloat16, float32, float64."""
-def log_iv(v: Any, x: Any, *, out: Any = None) -> Any:
+def log_iv(v: Any, x: Any, out: Any = None) -> Any:
     """log I_v(x), which never overflows, for |v| up to 10^6. NaN where I is negative. The order is a real number
     from -1,000,000 to 1,000,000. Types kept: float16, bfloat16, float32, float64."""
-def log_kv(v: Any, x: Any, *, out: Any = None) -> Any:
+def log_kv(v: Any, x: Any, out: Any = None) -> Any:
     """log K_v(x), which never overflows, for |v| up to 10^6. The order is a real number from -1,000,000 to
     1,000,000. Types kept: float16, bfloat16, float32, float64."""
-def rsqrt(x: Any, *, out: Any = None) -> Any:
+def rsqrt(x: Any, out: Any = None) -> Any:
     """The reciprocal of the square root. Types kept: float16, bfloat16, float32, float64."""
-def selu(x: Any, *, out: Any = None) -> Any:
+def selu(x: Any, out: Any = None) -> Any:
     """The scaled exponential linear unit. A signed integer keeps its type, truncating toward zero and saturating.
     Types kept: float16, bfloat16, float32, float64, int8, int16, int32, int64."""
-def sin(x: Any, *, out: Any = None) -> Any:
+def sin(x: Any, out: Any = None) -> Any:
     """The sine of an angle in radians. Types kept: float16, bfloat16, float32, float64."""
-def sincos(x: Any, *, out: Any = None) -> tuple[Any, Any]:
+def sincos(x: Any, out: Any = None, *other_outs: Any) -> tuple[Any, Any]:
     """sin(x) and cos(x), with the same bits as those, from one reduction of the angle. It returns (sin, cos). Types
     kept: float16, bfloat16, float32, float64."""
-def sinh(x: Any, *, out: Any = None) -> Any:
+def sinh(x: Any, out: Any = None) -> Any:
     """The hyperbolic sine. Types kept: float16, bfloat16, float32, float64."""
-def spherical_in(n: Any, z: Any, *, out: Any = None) -> Any:
+def spherical_in(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
     """The modified spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to
     1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
-def spherical_jn(v: Any, x: Any, *, out: Any = None) -> Any:
+def spherical_jn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
     """The spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
-def spherical_kn(n: Any, z: Any, *, out: Any = None) -> Any:
+def spherical_kn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
     """The modified spherical Bessel function of the second kind of integer order n. The order is an integer from 0
     to 1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
-def spherical_yn(v: Any, x: Any, *, out: Any = None) -> Any:
+def spherical_yn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
     """The spherical Bessel function of the second kind of integer order n. The order is an integer from 0 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
-def sqrt(x: Any, *, out: Any = None) -> Any:
+def sqrt(x: Any, out: Any = None) -> Any:
     """The square root. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
-def tanh(x: Any, *, out: Any = None) -> Any:
+def tanh(x: Any, out: Any = None) -> Any:
     """The hyperbolic tangent. Types kept: float16, bfloat16, float32, float64."""
 def tril(a: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
     """Each matrix with the elements above its k-th diagonal zeroed. Types kept: bool, int8, int16, int32, int64,
@@ -109,10 +109,10 @@ def tril(a: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
 def triu(a: Any, k: SupportsIndex = 0, *, out: Any = None) -> Any:
     """Each matrix with the elements below its k-th diagonal zeroed. Types kept: bool, int8, int16, int32, int64,
     uint8, uint16, uint32, uint64, float16, bfloat16, float32, float64, complex64, complex128."""
-def y0(x: Any, *, out: Any = None) -> Any:
+def y0(x: Any, out: Any = None) -> Any:
     """The Bessel function of the second kind of order 0. Types kept: float16, bfloat16, float32, float64."""
-def y1(x: Any, *, out: Any = None) -> Any:
+def y1(x: Any, out: Any = None) -> Any:
     """The Bessel function of the second kind of order 1. Types kept: float16, bfloat16, float32, float64."""
-def yn(v: Any, x: Any, *, out: Any = None) -> Any:
+def yn(v: Any, x: Any, out: Any = None) -> Any:
     """The Bessel function of the second kind of integer order n. The order is an integer from -10,000 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""

@@ -1,7 +1,7 @@
 """Kinds of array that hold other arrays. A call goes to what they hold, and its results are wrapped again."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,20 +24,20 @@ from ..runtime.task import numbers_at
 class OperatorCall(NamedTuple):
     """An operator's call without its operands. It pickles."""
 
+    f: Callable[..., Any]
     op: str
-    mode: str
     whole_numbers: tuple[int, ...]
 
     @property
     def name(self) -> str:
-        return self.op if self.mode == "value" else f"{self.mode}_{self.op}"
+        return self.f.__name__.replace("(", "_").removesuffix(")")
 
     @property
     def signature(self) -> Signature:
         return OPERATORS[self.op].signature
 
-    def __call__(self, *operands: Any, out: Any = None) -> Any:
-        return function(self.op, self.mode)(*operands, *self.whole_numbers, out=out)
+    def __call__(self, *operands: Any, **out: Any) -> Any:
+        return self.f(*operands, *self.whole_numbers, **out)
 
     def results(self, *operands: Any) -> Sequence[Any]:
         return unpacked(self(*operands))
@@ -71,8 +71,13 @@ def keeps_shape(graph: Graph, operands: Sequence[Any], array: Any) -> bool:
 
 class Wrapper(Binding, ABC):
     def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
-        call = OperatorCall(op, mode, whole_numbers)
+        call = OperatorCall(function(op, mode), op, whole_numbers)
         return packed(self.apply(call, operands)) if out is None else self.apply_into(call, operands, out)
+
+    def take_over_function(
+        self, f: Callable[..., Any], op: str, operands: Sequence[Any], whole_numbers: tuple[int, ...]
+    ) -> Any:
+        return packed(self.apply(OperatorCall(f, op, whole_numbers), operands))
 
     @abstractmethod
     def apply(self, call: OperatorCall, operands: Sequence[Any]) -> Sequence[Any]:

@@ -30,6 +30,12 @@ class Binding:
         """
         return NotImplemented
 
+    def take_over_function(
+        self, f: Callable[..., Any], op: str, operands: Sequence[Any], whole_numbers: tuple[int, ...]
+    ) -> Any:
+        """As `take_over`, for a Python function with the arrays and results of the operator `op`."""
+        return NotImplemented
+
     def take_over_graph(self, graph: "Graph", operands: Sequence[Any]) -> list[Any]:
         """A graph's results. Each operand is a Python number, or an array of the type that the graph has for it."""
         raise TypeError(f"{self.name} arrays cannot be passed to a function that runs as a graph")

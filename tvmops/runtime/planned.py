@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from ..abi.kernels import Kernel
-from ..graph.tracing import weakened
+from ..graph.tracing import RECORDING, weakened
 from .binding import bind
 from .cpu import PLAIN, STAGED_BYTES, array_types, narrowed
 from .cuda import STAGED_ELEMENTS
@@ -30,6 +30,15 @@ from .task import Task
 from .threads import ONE_THREAD_BYTES, pace_of
 
 _compiled_source = functools.cache(compile)
+_NUMPY_NAMES: dict[str, Any] = {
+    "array": np.array,
+    "empty": np.empty,
+    "ndarray": np.ndarray,
+    "may_share_memory": np.may_share_memory,
+    "narrowed": narrowed,
+    "recording": RECORDING.get,
+    "weakened": weakened,
+}
 
 
 def written_out(name: str, parameters: Sequence[str], body: Sequence[str], names: dict[str, Any]) -> Callable[..., Any]:
@@ -74,7 +83,8 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
         fits = ["shape", "size", *(f"{x}.shape == shape" for x in others)]
         fits += [f"{x}.flags.num & {PLAIN} == {PLAIN}" for x in arrays]
         if len(ys) == 1 and not task.wider:
-            suits = ["type(out) is ndarray and out.flags.carray and out.shape == shape", f"out.dtype == type{len(xs)}"]
+            suits = ["type(out) is ndarray", "out.flags.carray", "out.shape == shape", f"out.dtype == type{len(xs)}"]
+            suits += ["not recording()"]
             suits += [f"(out is {x} or not may_share_memory({x}, out))" for x in arrays]
             fits.append(f"(out is None or {' and '.join(suits)})")
             allocations[0] += " if out is None else out"
@@ -90,9 +100,7 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
         body += ["if len(shape) == 1:", "    " + launch(""), "else:", "    " + launch(".ravel()")]
 
     compiled = load_kernel(kernel)
-    names: dict[str, Any] = {"array": np.array, "empty": np.empty}
-    names |= {"ndarray": np.ndarray, "may_share_memory": np.may_share_memory, "narrowed": narrowed}
-    names |= {"weakened": weakened, "compiled": compiled, "otherwise": otherwise, "timed": _timer(kernel, compiled)}
+    names = _NUMPY_NAMES | {"compiled": compiled, "otherwise": otherwise, "timed": _timer(kernel, compiled)}
     names |= dict(zip(_names("type", dtypes) + _names("storage", storages), dtypes + storages, strict=True))
     return written_out("run", [*xs, "out"], [*body, f"return {', '.join(results)}"], names)
 

@@ -119,6 +119,11 @@ class Recording:
             raise TypeError("a traced function wrote to one of its arguments under another name; pass it a copy")
         return result
 
+    def check_write(self, arrays: Sequence[Any]) -> None:
+        """Before an operator writes to `out`. The proof that no array is written to only sees `out` as a keyword."""
+        if not self._copies_arrays and not any(type(x) is StandIn for x in arrays):
+            raise TypeError("in a traced function, out must be passed by its name")
+
     # Inputs:
 
     def _input(self, place: int, kind: Any) -> int:

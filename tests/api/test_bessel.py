@@ -1,0 +1,154 @@
+"""The parts of SciPy's interface that lie on top of the operators."""
+
+import inspect
+import pickle
+
+import flint
+import numpy as np
+import pytest
+from runtime_helpers import assert_same_bits, sample
+from scipy import special
+
+import tvmops
+from tvmops import ivp, kvp
+from tvmops.api.operators import function
+from tvmops.ops import OPERATORS
+
+EXACT = {
+    "jvp": ("jv", lambda v, z: z.bessel_j(v)),
+    "yvp": ("yv", lambda v, z: z.bessel_y(v)),
+    "ivp": ("iv", lambda v, z: z.bessel_i(v)),
+    "kvp": ("kv", lambda v, z: z.bessel_k(v)),
+    "h1vp": ("hankel1", lambda v, z: z.bessel_j(v) + 1j * z.bessel_y(v)),
+    "h2vp": ("hankel2", lambda v, z: z.bessel_j(v) - 1j * z.bessel_y(v)),
+}
+SPHERICAL = ["spherical_jn", "spherical_yn", "spherical_in", "spherical_kn"]
+
+
+def exact_derivative(f, v, z, n):
+    """A central difference, in so many bits that neither its step nor its cancellation shows."""
+    with flint.ctx.workprec(1200):
+        step, z = flint.arb(2) ** -80, flint.acb(z)
+        terms = ((-1) ** k * flint.arb.bin_uiui(n, k) * f(flint.acb(v), z + (n - 2 * k) * step) for k in range(n + 1))
+        return complex(sum(terms) / (2 * step) ** n)
+
+
+@pytest.mark.usefixtures("no_compiler")
+@pytest.mark.parametrize("name", EXACT)
+def test_derivatives_against_arb(name):
+    op, exact = EXACT[name]
+    points = [(0, 1e-3), (1, 1e-3), (0.3, 2.5), (-2.6, 0.7), (4, 30.0), (200.5, 201.0), (1.5, 2 - 3j), (-3, -4 + 1j)]
+    for v, z in points:
+        for n in range(6):
+            assert getattr(tvmops, name)(v, z, n) == pytest.approx(exact_derivative(exact, v, z, n), rel=1e-9, abs=0)
+    x = sample(5)
+    assert_same_bits(getattr(tvmops, name)(2, x), function(op, "grad")(2, x))
+
+
+@pytest.mark.filterwarnings("error")
+def test_derivatives_at_a_pole_keep_their_sign():
+    assert [tvmops.yvp(v, 0.0, n) for v in (5, -5) for n in (2, 3)] == [-np.inf, np.inf, np.inf, -np.inf]
+    assert [ivp(0.5, 0.0, n) for n in (2, 3, 4)] == [-np.inf, np.inf, -np.inf]
+    assert [ivp(2, 0.0, n) for n in (2, 3)] == [0.25, 0]
+    assert np.isnan(kvp(1, -1.0, 2))
+
+
+@pytest.mark.parametrize("v", [0.1, np.uint8([0]), np.int8([127]), np.float16([0.1]), np.float32([31.1]), [1.5]])
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int32", "complex64"])
+def test_a_higher_derivative_has_the_first_ones_type_and_is_rounded_once(v, dtype):
+    z = np.array([3, 90], dtype)
+    exact = kvp(np.asarray(v, "float64"), z.astype(np.result_type(z, "float64")), 3)
+    with np.errstate(over="ignore"):
+        assert_same_bits(kvp(v, z, 3), exact.astype(kvp(v, z).dtype))
+
+
+def test_a_wrong_count_is_refused():
+    with pytest.raises(ValueError, match="n must be a non-negative integer"):
+        ivp(1, 2.0, -1)
+    with pytest.raises(TypeError, match="n must be a non-negative integer"):
+        ivp(1, 2.0, 1.5)
+    with pytest.raises(TypeError, match="does not support the type"):
+        ivp(1, np.array(["2"]), 2)
+
+
+def test_higher_derivatives_on_labelled_and_lazy_arrays():
+    da, pd, xr, xp = map(pytest.importorskip, ("dask.array", "pandas", "xarray", "array_api_strict"))
+    x = sample(6)
+    for wrap in (da.from_array, pd.Series, xr.DataArray, xp.asarray, np.ma.array):
+        found = ivp(wrap(x), wrap(x), 3)
+        assert type(found) is type(wrap(x))
+        assert_same_bits(np.from_dlpack(found) if wrap is xp.asarray else found, ivp(x, x, 3))
+    assert pickle.loads(pickle.dumps(ivp)) is ivp
+
+
+def test_higher_derivatives_in_frameworks():
+    torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+    x = sample(6)
+    expected, slope = ivp(2, x, 2), ivp(2, x, 3)
+    tensor = torch.from_numpy(x).requires_grad_()
+    for f in (ivp, torch.compile(lambda v, z, n: ivp(v, z, n), backend="eager", fullgraph=True)):
+        assert_same_bits((found := f(2, tensor, 2)).detach(), expected)
+        np.testing.assert_allclose(torch.autograd.grad(found.sum(), tensor)[0], slope, rtol=1e-5)
+    np.testing.assert_allclose(jax.jit(lambda z: ivp(2, z, 2))(x), expected, rtol=1e-5)
+    np.testing.assert_allclose(jax.grad(lambda z: ivp(2, z, 2).sum())(x), slope, rtol=1e-5)
+
+
+def test_derivatives_under_jit_and_grad():
+    x = sample(6, "float64")
+    assert_same_bits(tvmops.jit(lambda x, n: ivp(0, x, n) + 0)(x, 2), ivp(0, x, 2))
+    np.testing.assert_allclose(tvmops.grad(ivp, 1)(0, x), ivp(0, x, 2), rtol=1e-12)
+
+
+@pytest.mark.parametrize("name", SPHERICAL)
+def test_spherical_functions_take_scipys_parameters_and_the_usual_ones(name):
+    f, x, out = getattr(tvmops, name), sample(5, "float64"), np.empty(5)
+    assert list(inspect.signature(f).parameters) == ["n", "z", "derivative", "out"]
+    for found in (f(n=2, z=x), f(v=2, x=x), f(2, x=x), f(2, x, False)):
+        assert_same_bits(found, f(2, x))
+    assert f(2, x, True, out=out) is out
+    np.testing.assert_allclose(out, getattr(special, name)(2, x, derivative=True), rtol=1e-11)
+    for wrong in (lambda: f(2), lambda: f(2, x, x=x), lambda: f(z=x)):
+        with pytest.raises(TypeError, match=f"{name} needs the argument"):
+            wrong()
+
+
+def test_kn_is_kv_at_whole_orders():
+    x, out = sample(5), np.empty(5, "float32")
+    assert tvmops.kn(3, x, out) is out
+    assert_same_bits(out, tvmops.kv(3, x))
+    with pytest.raises(ValueError, match="order of kn must be an integer"):
+        tvmops.kn(1.8, x)
+
+
+def test_out_by_position():
+    x, out = sample(5, "float64"), np.empty(5)
+    several = next(name for name, op in OPERATORS.items() if len(op.signature.results) > 1 and not op.signature.orders)
+    assert tvmops.kv(1, x, out) is out and tvmops.j0(x, (out,)) is out
+    assert_same_bits(out, tvmops.j0(x))
+    expected = getattr(tvmops, several)(x)
+    outs = list(map(np.zeros_like, expected))
+    getattr(tvmops, several)(x, *outs)
+    assert np.array_equal(outs, expected)
+
+
+def test_a_traced_function_cannot_write_to_its_arrays_unnoticed():
+    weights = sample(5)
+    with pytest.raises(TypeError, match="out must be passed by its name"):
+        tvmops.jit(lambda x: x * weights + tvmops.j0(weights, weights))(sample(5))
+
+
+@pytest.mark.parametrize("name", ["jn_zeros", "yn_zeros", "jnp_zeros", "ynp_zeros"])
+def test_zeros(name):
+    f = getattr(tvmops, name)
+    for n, nt in [(0, 3), (1, 20), (-3, 2.0), (np.int64(40), np.int8(5))]:
+        np.testing.assert_allclose(f(n, nt), getattr(special, name)(n, int(nt)), rtol=1e-13, strict=True)
+
+
+def test_zeros_of_a_real_order():
+    np.testing.assert_allclose(tvmops.jn_zeros(0.5, 4), np.pi * np.arange(1, 5), rtol=1e-15)
+
+
+@pytest.mark.parametrize(("n", "nt"), [(0, 0), (0, -1), (0, 1.5), (0, np.nan), ([0], 1), (0, [1]), (np.nan, 1)])
+def test_wrong_arguments_for_zeros(n, nt):
+    with pytest.raises(ValueError, match="must be"):
+        tvmops.jn_zeros(n, nt)

@@ -1,0 +1,157 @@
+"""SciPy's Bessel functions that have no kernels of their own: derivatives by count, `kn`, and lists of zeros."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from ..graph.promotion import REAL
+from ..graph.tracing import NUMBERS, RECORDING, Traced
+from ..scalar.formats import COMPLEX
+from .dynamo import unread
+from .eager import as_type, where
+from .libraries import library_for, library_of, with_numbers
+from .operators import function
+from .recording.recorder import as_array
+from .recording.stand_ins import StandIn
+
+# 2 f'(v) = a f(v - 1) + b f(v + 1), with these signs a and b (DLMF 10.6.1 and 10.29.1).
+_SIGNS = {"jv": (1, -1), "yv": (1, -1), "hankel1": (1, -1), "hankel2": (1, -1), "iv": (1, 1), "kv": (-1, -1)}
+
+
+@unread
+def jvp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
+    """The n-th derivative of `jv(v, z)` in z."""
+    return _derivative(jvp, "jv", v, z, n)
+
+
+@unread
+def yvp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
+    """The n-th derivative of `yv(v, z)` in z."""
+    return _derivative(yvp, "yv", v, z, n)
+
+
+@unread
+def ivp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
+    """The n-th derivative of `iv(v, z)` in z."""
+    return _derivative(ivp, "iv", v, z, n)
+
+
+@unread
+def kvp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
+    """The n-th derivative of `kv(v, z)` in z."""
+    return _derivative(kvp, "kv", v, z, n)
+
+
+@unread
+def h1vp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
+    """The n-th derivative of `hankel1(v, z)` in z."""
+    return _derivative(h1vp, "hankel1", v, z, n)
+
+
+@unread
+def h2vp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
+    """The n-th derivative of `hankel2(v, z)` in z."""
+    return _derivative(h2vp, "hankel2", v, z, n)
+
+
+def _derivative(public: Callable[..., Any], op: str, v: Any, z: Any, n: SupportsIndex) -> Any:
+    try:
+        times = operator.index(n)
+    except TypeError:
+        raise TypeError(f"n must be a non-negative integer, not {type(n).__name__}") from None
+    if times < 0:
+        raise ValueError(f"n must be a non-negative integer, not {times}")
+    if times < 2:
+        return function(op, "grad" if times else "value")(v, z)
+    if not isinstance(v, Traced) and not isinstance(z, Traced):
+        library, _ = library_for((v, z))
+        if (taken := library.take_over_function(public, op, (v, z), (times,))) is not NotImplemented:
+            return taken
+    # Shifting a narrow order would round it, so the sum is taken in the widest type and rounded once.
+    v, z = (x if type(x) in NUMBERS or isinstance(x, Traced) else as_array(x) for x in with_numbers((v, z)))
+    wide_v, wide_z = _widened(v), _widened(z)
+    with np.errstate(all="ignore"):
+        total = _sum_over_orders(op, wide_v, wide_z, times)
+        return total if wide_v is v and wide_z is z else _converted(total, _dtype_of(function(op, "grad")(v, z)))
+
+
+def _sum_over_orders(op: str, v: Any, z: Any, times: int) -> Any:
+    """The recurrence of `_SIGNS`, applied times - 1 times to the first derivative.
+
+    Its terms cancel only near a turning point, |z| = |v|, by about |v|^(1/3) for each application. Starting from the
+    derivative's own kernel saves one of those. The differential equation would instead cancel at small z.
+    """
+    (below, above), steps, slope = _SIGNS[op], times - 1, function(op, "grad")
+    terms = [
+        below ** (steps - up) * above**up * math.comb(steps, up) / 2**steps * slope(v + (2 * up - steps), z)
+        for up in range(times)
+    ]
+    total = functools.reduce(operator.add, terms)
+    if _dtype_of(total) in COMPLEX:
+        return total
+    # Near z = 0 several terms may overflow with opposite signs. The one with the strongest pole then decides.
+    strongest = where(v < 0, terms[0], terms[-1]) if op == "yv" else terms[0]
+    return where(total != total, strongest, total)
+
+
+def _dtype_of(x: Any) -> str:
+    return RECORDING.get().dtype_of(x) if type(x) is StandIn else library_of(x).operand_type(x)[0]
+
+
+def _converted(x: Any, dtype: str) -> Any:
+    if type(x) is StandIn:
+        return x if _dtype_of(x) == dtype else x.astype(dtype)
+    return as_type(x, dtype)
+
+
+def _widened(x: Any) -> Any:
+    """A number as it is, and an array in double precision, if its library has that."""
+    if type(x) in NUMBERS or (isinstance(x, Traced) and type(x) is not StandIn):
+        return x
+    if (dtype := _dtype_of(x)) not in (*REAL, *COMPLEX):
+        return x  # for the operator to refuse
+    _, _, bits, _ = RECORDING.get().promotion() if type(x) is StandIn else library_of(x).promotion()
+    return _converted(x, f"complex{2 * bits}" if dtype in COMPLEX else f"float{bits}")
+
+
+@unread
+def kn(n: Any, x: Any, out: Any = None) -> Any:
+    """`kv(n, x)` for a whole order. Where SciPy would truncate a Python number, this raises ValueError."""
+    if type(n) is float and math.isfinite(n) and not n.is_integer():
+        raise ValueError(f"the order of kn must be an integer, not {n}; kv takes any order")
+    return function("kv", "value")(n, x, out=out)
+
+
+def jn_zeros(n: float, nt: int) -> np.ndarray:
+    """The first nt positive zeros of `jv(n, x)`, as a NumPy array. The order n need not be whole."""
+    return _zeros("jn_zero", n, nt)
+
+
+def yn_zeros(n: float, nt: int) -> np.ndarray:
+    """The first nt positive zeros of `yv(n, x)`, as a NumPy array. The order n need not be whole."""
+    return _zeros("yn_zero", n, nt)
+
+
+def jnp_zeros(n: float, nt: int) -> np.ndarray:
+    """The first nt positive zeros of `jvp(n, x)`, as a NumPy array. The order n need not be whole."""
+    return _zeros("jnp_zero", n, nt)
+
+
+def ynp_zeros(n: float, nt: int) -> np.ndarray:
+    """The first nt positive zeros of `yvp(n, x)`, as a NumPy array. The order n need not be whole."""
+    return _zeros("ynp_zero", n, nt)
+
+
+def _zeros(op: str, n: float, nt: int) -> np.ndarray:
+    if not (np.isscalar(n) and np.isscalar(nt)):
+        raise ValueError(f"the arguments of {op}s must be scalars; {op}(v, index) takes arrays")
+    if not (nt > 0 and nt % 1 == 0):
+        raise ValueError(f"nt must be a positive integer, not {nt}")
+    if not math.isfinite(n):
+        raise ValueError(f"the order of {op}s must be finite, not {n}")
+    order = abs(float(n)) if n % 1 == 0 else float(n)  # the sign of a whole order changes only the function's sign
+    return function(op, "value")(order, np.arange(1.0, int(nt) + 1))
