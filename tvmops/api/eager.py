@@ -127,3 +127,6 @@ def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
 def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     """The mean over some axes, or all. It is `sum` divided by the number of terms, and rounded once."""
     return _eager("mean", operations.reduce, 0, axes_of(axis), bool(keepdims), True)(x)
+
+
+FUNCTIONS = (where, minimum, maximum, sum, mean)

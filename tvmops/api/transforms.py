@@ -9,10 +9,12 @@ from typing import Any
 
 from ..abi.kernels import mode_of, modes_of
 from ..graph import operations
+from ..graph.derivatives import Derivative
 from ..graph.differentiate import enter_batch, enter_gradient, leave_batch, leave_gradient, leave_level
 from ..graph.tracer import Tracer, lift
 from ..graph.tracing import NUMBERS, RECORDING
-from ..ops import OPERATORS, OfOrder
+from ..ops import OPERATORS
+from ..ops.signature import MultiIndex
 from . import eager, trees
 from .dynamo import unread_transform
 from .functions.base import check_callable, name_of
@@ -23,7 +25,7 @@ from .operators import Function, function
 from .recording.closed import Composed
 from .recording.recorder import Recording
 from .recording.stand_ins import Number, StandIn
-from .running import by_operation, unfused
+from .running import by_operation
 
 # The steps that a transformation puts on a tape, before and after those of its function.
 
@@ -76,23 +78,21 @@ class Transformed(RecordedFunction):
         self.static = f.static if isinstance(f, RecordedFunction) else frozenset()
         while isinstance(f, Transformed):
             f = f._function
-        is_eager = any(f is each for each in (eager.where, eager.minimum, eager.maximum, eager.sum, eager.mean))
-        self._needs_no_compiler = is_eager or (transform == "vmap" and not isinstance(f, Jitted))
+        is_built_in = isinstance(f, Function) or any(f is each for each in eager.FUNCTIONS)
+        self._needs_no_compiler = is_built_in or (transform == "vmap" and not isinstance(f, Jitted))
 
     @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self._function)
 
     def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
-        if unfused.applies(traced.graph, operands):
-            return unfused.run(traced.graph, operands)
+        if by_operation.is_one_operator(traced.graph, operands):
+            return by_operation.run(traced.graph, operands)
         fused = functools.partial(super().run, traced, operands)
         return by_operation.unless_compiled(fused, traced.graph, operands) if self._needs_no_compiler else fused()
 
     def is_fused(self, traced: TracedFunction) -> bool:
-        return super().is_fused(traced) and not (
-            unfused.applies(traced.graph, ()) or by_operation.NOT_COMPILED in traced.graph.cache
-        )
+        return super().is_fused(traced) and not by_operation.is_one_operator(traced.graph)
 
 
 def _positions(argnums: Any) -> tuple[int, ...]:
@@ -111,7 +111,7 @@ class Gradient(Transformed):
         self._transform, self._positions = transform, _positions(argnums)
         self._is_several = isinstance(argnums, tuple | list)
         if isinstance(f, Function):
-            count = len(modes_of(f.op)[f.mode]) + (f.mode == "vjp")
+            count = len(OPERATORS[f.op].signature.arrays) + (f.mode == "vjp")
             if not all(-count <= position < count for position in self._positions):
                 raise ValueError(f"argnums must be below {count}, the arrays that {f.__name__} takes, not {argnums!r}")
 
@@ -157,12 +157,12 @@ class Gradient(Transformed):
 
 def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
     """The operator's own gradient, where it has one argument and so nothing to sum."""
-    if not isinstance(f, Function) or isinstance(OPERATORS[f.op], OfOrder) or f.mode == "vjp":
+    if not (isinstance(f, Function) and "vjp" in modes_of(f.op) and f.mode != "vjp"):
         return None
     if type(argnums) is not int or argnums != 0:
         return None
-    (order,) = modes_of(f.op)[f.mode]
-    own = mode_of(f.op, (order + 1,)) if mode == "grad" else None if order else mode
+    (times,) = modes_of(f.op)[f.mode]
+    own = mode_of(f.op, (times + 1,)) if mode == "grad" else None if times else mode
     return own and function(f.op, own)
 
 
@@ -231,17 +231,24 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Any:
     return Mapped(f, in_axes, out_axes)
 
 
-class _Derivative(Composed):
-    def __init__(self, op: str, orders: tuple[int, ...]) -> None:
-        self._options = op, orders
+class _PartialDerivative(Composed):
+    def __init__(self, op: str, multi_index: MultiIndex) -> None:
+        self._op, self._multi_index = op, multi_index
 
-    def __call__(self, *operands: Any) -> StandIn:
-        return RECORDING.get().add(operations.partial_derivative, self._options, *operands)
+    def __call__(self, *operands: Any) -> Any:
+        results = [
+            RECORDING.get().add(operations.partial_derivative, (self._op, self._multi_index, result), *operands)
+            for result in range(len(OPERATORS[self._op].signature.results))
+        ]
+        return tuple(results) if len(results) > 1 else results[0]
 
 
 @functools.cache
-def partial_derivative(op: str, orders: tuple[int, ...]) -> Callable[..., Any]:
-    """At each element. It is compiled at its first call, unless it is precompiled."""
-    if mode := mode_of(op, orders):
-        return function(op, mode)
-    return Jitted(_Derivative(op, orders), frozenset())
+def partial_derivative(op: str, multi_index: MultiIndex) -> Callable[..., Any]:
+    """A function of the operator's arrays that gives this derivative of each result, at each element.
+
+    For a complex array, the multi-index has an entry for each part. What is not precompiled is compiled on first use.
+    """
+    is_complex = len(multi_index) > len(OPERATORS[op].signature.arrays)
+    mode = Derivative(op, multi_index, is_complex=is_complex).mode
+    return function(op, mode) if mode else Jitted(_PartialDerivative(op, multi_index), frozenset())

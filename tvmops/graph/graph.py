@@ -9,6 +9,7 @@ from ..abi.forks import cached_property
 from ..scalar.formats import COMPLEX, FLOATS, compute_dtype
 from ..scalar.value import Value, in_order, rewrite_all
 from . import nodes, serial, shapes
+from .derivatives import without_rule
 from .differentiate import enter_batch, leave_batch, pull_back, push_forward
 from .operations import where
 from .promotion import Promotion
@@ -78,7 +79,7 @@ class Graph:
     @cached_property
     def differentiable(self) -> tuple[int, ...]:
         """The float operands, but for those that reach an argument with no derivative, such as an integer order."""
-        fixed = [x for node in in_order(self.results) if node.op == "primitive" for x in nodes.without_rule(node)]
+        fixed = [x for node in in_order(self.results) if node.op == "primitive" for x in without_rule(node)]
         reached = in_order(fixed, lambda node: [x for x in node.args if x.dtype in FLOATS])
         barred = {node.payload for node in reached if node.op in nodes.OPERANDS}
         return tuple(i for i, operand in enumerate(self.operands) if operand.dtype in FLOATS and i not in barred)

@@ -1,74 +1,23 @@
-"""What a graph holds beyond the operations of a formula.
+"""The kinds of node that a graph has in addition to the operations of a formula.
 
-parameter  an array operand                   number   an operand that is a Python number
-sum        (x, from, to): sums x down         count    (from, to): how many terms each such sum has
-spread     (x, shape): a result               relabel  (x, shape): applies a rule to that shape's axes, or undoes it
-keeps      (k, shape): a triangle's mask      mark     (x): what a gradient is taken by
+parameter                an array operand
+number                   an operand that is a Python number
+sum      (x, from, to)   x, broadcast to the shape `from` and summed down to the shape `to`
+count    (from, to)      how many terms each of those sums has
+spread   (x, shape)      a result: x broadcast to the shape
+relabel  (x, shape)      x with its axes rearranged by a `shapes.Rule`, or with that undone
+keeps    (k, shape)      a triangle's mask
+mark     (x)             an argument that a gradient is being taken by
 """
 
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
-from ..ops import OPERATORS, Triangle
-from ..scalar.formats import GRADES, HALVES, Grade
-from ..scalar.power import power
-from ..scalar.reverse import partial
-from ..scalar.value import Primitive, Value, bound_for, in_order, lazily, parameter
+from ..scalar.formats import HALVES
+from ..scalar.value import Value, in_order
 from . import shapes
 from .shapes import SHAPE, Rule
 
 OPERANDS = ("parameter", "number")
-
-# Where the operands of minimum or maximum are equal, each gets half of the gradient.
-_TIE = Primitive("tie", lambda a, b, grade: a, (lambda a, b: a.like(0.5),) * 2)
-
-
-SINGLE = "/single"
-"""After the name of a function of an order: rounded to float32, and computed in it if it holds the order."""
-
-
-def _in_single_if_exact(function: Callable[..., Value], order: Value, x: Value) -> Value:
-    narrow = order.astype("float32")
-    exact = narrow.astype(order.dtype).equals(order)
-    single = lazily(exact, function(narrow, x.astype("float32")), narrow)
-    return lazily(~exact, function(order, x).astype("float32"), single).astype(x.dtype)
-
-
-@functools.cache
-def derivative(op: str, orders: tuple[int, ...]) -> Primitive:
-    """A partial derivative as one node, so that a graph is stored by names, and can be matched with a kernel."""
-    operator = OPERATORS.get(op.removesuffix(SINGLE))
-    base = operator.primitive if operator and not isinstance(operator, Triangle) else {"power": power, "tie": _TIE}[op]
-    partial(base, orders, *(parameter(i, "float64") for i in range(len(orders))))  # a missing rule raises now
-
-    def formula(*arguments: Value | Grade) -> Value:
-        values = [value for value in arguments if isinstance(value, Value)]
-        dtype = next(dtype for dtype, grade in GRADES.items() if grade == arguments[-1])
-        if op.endswith(SINGLE):
-            return _in_single_if_exact(functools.partial(partial, base, orders), *values)
-        return bound_for(dtype, partial(base, orders, *values))
-
-    def by(position: int, *values: Value) -> Value:
-        return derivative(op, tuple(count + (i == position) for i, count in enumerate(orders)))(*values)
-
-    rules = tuple(functools.partial(by, position) for position in range(len(orders)))
-    return Primitive(" ".join(map(str, (op, *orders))), formula, rules)
-
-
-def parse_derivative(name: str) -> tuple[str, tuple[int, ...]]:
-    op, *orders = name.split()
-    return op, tuple(map(int, orders))
-
-
-def without_rule(node: Value) -> list[Value]:
-    """The arguments of a primitive that it cannot be differentiated by."""
-    found = []
-    for position, argument in enumerate(node.args):
-        try:
-            node.payload.derivative[position](*node.args)
-        except NotImplementedError:
-            found.append(argument)
-    return found
 
 
 def sum_down(x: Value, source: Value, target: Value, mean: bool = False) -> Value:
@@ -101,6 +50,13 @@ def keeps(op: str, k: Value, shape: Value) -> Value:
 def data_of(node: Value) -> Sequence[Value]:
     """The operands that are not shapes."""
     return [arg for arg in node.args if arg.dtype != SHAPE]
+
+
+def under_casts(node: Value) -> Value:
+    """What a node is made from by only casts and relabels."""
+    while node.op in ("cast", "relabel"):
+        node = node.args[0]
+    return node
 
 
 def shapes_under(roots: Iterable[Value]) -> dict[str, Value]:

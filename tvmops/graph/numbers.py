@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..ops import OPERATORS, OfOrder
+from ..ops.signature import Orders
 from ..scalar.formats import FLOATS
 from ..scalar.value import Value, in_order
 from . import nodes
+from .derivatives import Derivative
 from .graph import Graph, Operand
 from .promotion import INTEGERS, as_number
 from .tracer import clamped
@@ -26,16 +27,10 @@ def _whole(number: Any) -> int:
     return clamped(int(number))
 
 
-def _operand_under(node: Value) -> Value:
-    while node.op in ("cast", "relabel"):
-        node = node.args[0]
-    return node
-
-
-def declaration_of(primitive: Value) -> OfOrder | None:
-    """If it is a function of an order."""
-    declared = OPERATORS.get(nodes.parse_derivative(primitive.payload.name)[0].removesuffix(nodes.SINGLE))
-    return declared if isinstance(declared, OfOrder) else None
+def orders_of(node: Value) -> Orders | None:
+    """If the node is a function of an order, the orders that it takes."""
+    signature = Derivative.of(node).signature if node.op == "primitive" else None
+    return signature.orders if signature else None
 
 
 def _checks(graph: Graph) -> dict[int, dict[str, Converter]]:
@@ -43,8 +38,9 @@ def _checks(graph: Graph) -> dict[int, dict[str, Converter]]:
     found = defaultdict[int, dict[str, Converter]](dict)
     for node in in_order(graph.results):
         if node.op == "primitive":
-            if (declared := declaration_of(node)) and (order := _operand_under(node.args[0])).op in nodes.OPERANDS:
-                found[order.payload][declared.name] = declared.check_order
+            if (orders := orders_of(node)) and (order := nodes.under_casts(node.args[0])).op in nodes.OPERANDS:
+                op = Derivative.of(node).op
+                found[order.payload][op] = functools.partial(orders.check, op)
         elif node.op != "keeps":  # a diagonal may lie anywhere
             for operand in node.args:
                 if operand.op == "number" and operand.dtype == "int64":

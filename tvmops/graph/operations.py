@@ -4,28 +4,31 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..abi.kernels import computing_dtype, dtypes_of, modes_of
-from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
+from ..ops import OPERATORS
+from ..ops.signature import MultiIndex
 from ..scalar.formats import FLOATS, compute_dtype
-from ..scalar.value import Value, constant, is_nan, select
+from ..scalar.value import constant, is_nan, select
 from . import nodes, shapes
+from .derivatives import Derivative
+from .promotion import INTEGERS
 from .tracer import Tracer, call_derivative, clamped, combined, common_type, lift
 
 
-def _of_order(op: str, orders: tuple[int, ...], v: Tracer, x: Tracer) -> Tracer:
-    """With the types of an eager call, in which the order is never rounded."""
-    dtype = common_type([v, x] if v.dtype_name in FLOATS else [x], floating=True)
-    order = v.forms.get("float64", v.value)
-    if computing_dtype(op, dtype, order.payload if order.op == "constant" else order.dtype) == compute_dtype(dtype):
-        return call_derivative(op, orders, [v, x], dtype)
-    wide = nodes.derivative(op + nodes.SINGLE, orders)
-    return combined(wide(v.as_type("float64"), x.as_type(dtype).astype("float64")).astype("float32"), dtype, [v, x])
-
-
-def partial_derivative(op: str, orders: tuple[int, ...], *operands: Any) -> Tracer:
-    arguments = [lift(operand) for operand in operands]
-    if isinstance(OPERATORS[op], OfOrder):
-        return _of_order(op, orders, *arguments)
-    return call_derivative(op, orders, arguments)
+def partial_derivative(op: str, multi_index: MultiIndex, result: int, *operands: Any) -> Tracer:
+    """Of one of an operator's results, with the types of an eager call."""
+    signature, arguments = OPERATORS[op].signature, [lift(operand) for operand in operands]
+    has_order = signature.orders is not None
+    # An integer order does not take part in promotion.
+    dtype = common_type(arguments[has_order and arguments[0].dtype_name not in FLOATS :], floating=True)
+    dtype = dtype if dtype in signature.dtypes else arguments[0].trace.promotion.default_float
+    values, is_single = [x.as_type(dtype) for x in arguments], False
+    if has_order:
+        order = arguments[0].forms.get("float64", arguments[0].value)
+        computing = computing_dtype(op, dtype, order.payload if order.op == "constant" else order.dtype)
+        if is_single := computing != compute_dtype(dtype):  # the order must not be rounded
+            values = [arguments[0].as_type("float64"), *(x.astype("float64") for x in values[1:])]
+    value = Derivative(op, multi_index, result, is_single=is_single)(*values)
+    return combined(value.astype(compute_dtype(dtype)), dtype, arguments)
 
 
 def _gradient_type(x: Tracer, *heads: Tracer) -> str:
@@ -45,21 +48,22 @@ def _triangle(op: str, mode: str, operands: Sequence[Tracer], k: Tracer) -> Trac
     return combined(mask & kept if dtype == "bool" else select(mask, kept, 0), dtype, [*operands, k])
 
 
-def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any = None) -> Tracer:
+def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
+    """A tracer, or a tuple of them for an operator with several results."""
     if out is not None:
         raise TypeError("out= cannot be used in a traced function; return the result")
-    operator, arguments = OPERATORS[op], [lift(operand) for operand in operands]
+    signature, arguments = OPERATORS[op].signature, [lift(operand) for operand in operands]
     x = arguments[0]
-    if isinstance(operator, Triangle):
+    if signature.keeps:
         return _triangle(op, mode, arguments, lift(k))
-    keeps_type = x.dtype_name not in FLOATS and x.dtype_name in dtypes_of(op, mode)
-    if isinstance(operator, Elementwise) and operator.integer_formula and keeps_type:
-        return combined(operator.integer_formula(x.value), x.dtype_name, [x])
-    if mode != "vjp":
-        return partial_derivative(op, modes_of(op)[mode], *arguments)
-    dtype = _gradient_type(*arguments)
-    slope = call_derivative(op, modes_of(op)[mode], [x], dtype)
-    return combined(arguments[1].as_type(dtype) * slope.value, dtype, arguments)
+    if signature.integer_formula and x.dtype_name in INTEGERS and x.dtype_name in dtypes_of(op, mode):
+        return combined(signature.integer_formula(x.value), x.dtype_name, [x])
+    if mode == "vjp":
+        dtype = _gradient_type(*arguments)
+        slope = call_derivative(op, modes_of(op)[mode], [x], dtype)
+        return combined(arguments[1].as_type(dtype) * slope.value, dtype, arguments)
+    results = [partial_derivative(op, modes_of(op)[mode], i, *arguments) for i in range(len(signature.results))]
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 def where(condition: Any, x: Any, y: Any) -> Tracer:
@@ -87,7 +91,7 @@ def _extreme(first: Any, second: Any, largest: bool) -> Tracer:
     wins = a > b if largest else a < b
     if dtype not in FLOATS:
         return combined(select(wins, a, b), dtype, operands)
-    tie: Value = nodes.derivative("tie", (0, 0))(a, b)
+    tie = Derivative("tie", (0, 0))(a, b)
     return combined(select(wins | is_nan(a), a, select(a.equals(b), tie, b)), dtype, operands)
 
 

@@ -1,10 +1,10 @@
-"""Graphs as JSON: a list of [operation, type, operands' places, what it holds], with the roots' places."""
+"""Graphs as JSON: a list of [operation, type, operands' places, payload], with the roots' places."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from ..scalar.value import Value, in_order
-from . import nodes
+from .derivatives import Derivative, primitive_of
 
 
 def encode(roots: Sequence[Value]) -> dict[str, Any]:
@@ -28,10 +28,10 @@ def _frozen(item: Any) -> Any:
 
 def decode(data: dict[str, Any]) -> list[Value]:
     ordered: list[Value] = []
-    for op, dtype, places, held in data["nodes"]:
+    for op, dtype, places, payload in data["nodes"]:
         if op == "primitive":
-            held = nodes.derivative(*nodes.parse_derivative(held))
-        elif op == "constant" and isinstance(held, str):
-            held = float.fromhex(held)
-        ordered.append(Value(op, dtype, [ordered[place] for place in places], _frozen(held)))
+            payload = primitive_of(Derivative.named(payload))
+        elif op == "constant" and isinstance(payload, str):
+            payload = float.fromhex(payload)
+        ordered.append(Value(op, dtype, [ordered[place] for place in places], _frozen(payload)))
     return [ordered[place] for place in data["roots"]]

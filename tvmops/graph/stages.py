@@ -13,11 +13,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from ..abi.digests import source_digest
-from ..abi.kernels import kernel_dtype, storage_dtype
-from ..ops import OPERATORS, Triangle
+from ..abi.kernels import storage_dtype
+from ..ops import OPERATORS
 from ..scalar.formats import HALVES
 from ..scalar.value import Value, in_order, parameter
 from . import nodes, shapes
+from .derivatives import Derivative
 
 VIRTUAL = ("count", "diagonal", "index")
 """Reads that need no memory. An index stands for either of the others on a block, and holds its start and strides."""
@@ -154,15 +155,12 @@ def _for_halves(value: Value, dtype: str, depth: int = 0) -> Value:
         return x.op == "cast" and x.args[0].op == "parameter" and x.args[0].dtype == dtype
 
     if value.op == "primitive" and all(map(is_raw, value.args)):
-        op, _ = nodes.parse_derivative(value.payload.name)
-        return (
-            replace(value.payload, half=dtype)(*value.args)
-            if op in OPERATORS and kernel_dtype(op, dtype) == dtype
-            else value
-        )
+        signature = Derivative.of(value).signature
+        has_kernel = signature is not None and signature.kernel_dtype(dtype) == dtype
+        return replace(value.payload, half=dtype)(*value.args) if has_kernel else value
     if value.op == "mul":
         head, slope = value.args
-        is_slope = slope.op == "primitive" and any(nodes.parse_derivative(slope.payload.name)[1])
+        is_slope = slope.op == "primitive" and any(Derivative.of(slope).multi_index)
         if is_slope and (is_raw(head) or head.op in ("constant", "number")):
             return head * _for_halves(slope, dtype)
     return value
@@ -303,9 +301,9 @@ class _Cutter:
             if leaf is not None:
                 value = read(leaf, chain)
             elif node.op == "keeps":
-                triangle = OPERATORS[node.payload]
-                assert isinstance(triangle, Triangle)
-                value = triangle.keeps(read(Value("diagonal", "int64", node.args[1:]), chain), args[0])
+                keeps = OPERATORS[node.payload].signature.keeps
+                assert keeps
+                value = keeps(read(Value("diagonal", "int64", node.args[1:]), chain), args[0])
             else:
                 value = args[0] if node.op == "relabel" else Value(node.op, node.dtype, args, node.payload)
             done[node.digest, chain] = value

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from ..abi.dtypes import dtype_name
+from ..ops.signature import MultiIndex
 from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, SIGNED, UNSIGNED, compute_dtype, width
 from ..scalar.value import Value, constant, select
 from . import nodes, shapes
+from .derivatives import Derivative
 from .promotion import REAL, Promotion, as_number
 from .shapes import SCALAR, Rule
 from .tracing import Traced
@@ -290,9 +292,10 @@ def _power(first: Any, exponent: Any) -> "Tracer":
     return call_derivative("power", (0, 0), [x, lift(exponent)])
 
 
-def call_derivative(op: str, orders: tuple[int, ...], operands: Sequence["Tracer"], dtype: str = "") -> "Tracer":
+def call_derivative(op: str, multi_index: MultiIndex, operands: Sequence["Tracer"], dtype: str = "") -> "Tracer":
+    """For a real function with one result."""
     dtype = dtype or common_type(operands, floating=True)
-    return combined(nodes.derivative(op, orders)(*(x.as_type(dtype) for x in operands)), dtype, operands)
+    return combined(Derivative(op, multi_index)(*(x.as_type(dtype) for x in operands)), dtype, operands)
 
 
 _OPERATORS: dict[str, Callable[[Any, Any], "Tracer"]] = {

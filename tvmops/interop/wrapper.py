@@ -12,7 +12,7 @@ from ..api.functions.base import run_graph
 from ..api.libraries import library_of
 from ..api.numpy import LIBRARY as NUMPY
 from ..api.operators import function
-from ..api.running import unfused
+from ..api.running import by_operation
 from ..graph.graph import Graph
 from ..graph.traits import Traits
 from ..ops import OPERATORS
@@ -56,8 +56,8 @@ def sole_array(operands: Sequence[Any]) -> Any:
 def run_unwrapped(graph: Graph, *operands: Any) -> list[Any]:
     """A graph's results on unwrapped operands, which may still need converting."""
     typed = [as_type(x, operand.dtype) for x, operand in zip(operands, graph.operands, strict=True)]
-    is_operator = not graph.is_precompiled and unfused.applies(graph, typed)
-    return (unfused.run if is_operator else run_graph)(graph, typed)
+    is_operator = not graph.is_precompiled and by_operation.is_one_operator(graph, typed)
+    return (by_operation.run if is_operator else run_graph)(graph, typed)
 
 
 def keeps_shape(graph: Graph, operands: Sequence[Any], array: Any) -> bool:

@@ -13,7 +13,7 @@ from ..api.export.loading import LoadedFunction
 from ..api.functions.base import GraphFunction
 from ..api.jit import Jitted
 from ..api.operators import Function
-from ..api.running import unfused
+from ..api.running import by_operation
 from ..api.transforms import Transformed
 from ..api.trees import is_number
 from ..graph.graph import Graph
@@ -70,7 +70,9 @@ def arguments_for(f: Callable[..., Any], example: Sequence[Any], dtype: str) -> 
         arguments = given_arguments(function, example, {})
     else:
         arguments = typical_arguments(function, {}, dtype, PREDICTED_ELEMENTS, has_values=False)
-    if arguments.graph.is_complex or (isinstance(f, Function | Transformed) and unfused.applies(arguments.graph, ())):
+    if arguments.graph.is_complex or (
+        isinstance(f, Function | Transformed) and by_operation.is_one_operator(arguments.graph)
+    ):
         raise TvmopsError(f"{function.__name__} runs on the operators' precompiled kernels: choose those with --ops")
     return arguments
 

@@ -16,9 +16,9 @@ from ..api.export.loading import LoadedFunction
 from ..api.functions.base import GraphFunction
 from ..api.jit import Jitted
 from ..api.operators import Function
-from ..api.running import unfused
+from ..api.running import by_operation
 from ..api.transforms import Transformed
-from ..graph import nodes
+from ..graph.derivatives import Derivative
 from ..graph.graph import Graph, fusions_of
 from ..runtime import fused_kernels as libraries
 from ..runtime.graph_launch import reload_kernels
@@ -39,8 +39,7 @@ _WORTH_TUNING = 1 / 256  # of the places of the function's largest stage
 def _precompiled(graph: Graph) -> dict[str, Any]:
     """The words for the kernels that run a graph of one operator."""
     ordered = in_order(graph.results)
-    used = [nodes.parse_derivative(node.payload.name) for node in ordered if node.op == "primitive"]
-    used = [(op.removesuffix(nodes.SINGLE), orders) for op, orders in used]
+    used = [Derivative.of(node)[:2] for node in ordered if node.op == "primitive"]
     used += [(node.payload, (0,)) for node in ordered if node.op == "keeps"]
     return {
         "ops": [op for op, _ in used],
@@ -106,7 +105,7 @@ class _Cases:
         self.graphs = [cases[0].graph for cases in self.by_name.values()]
         self.operators: dict[str, Any] = {}
         """If it runs on an operator's precompiled kernels, the words for those."""
-        if isinstance(f, Function | Transformed) and all(unfused.applies(graph, ()) for graph in self.graphs):
+        if isinstance(f, Function | Transformed) and all(by_operation.is_one_operator(graph) for graph in self.graphs):
             self.operators = _precompiled(self.graphs[0]) | ({"modes": f.mode} if isinstance(f, Function) else {})
             self.operators |= {"target": self.target.device, "isa": isa}
             self.operators["dtypes"] = [dtype for graph in self.graphs for dtype in graph.result_dtypes]

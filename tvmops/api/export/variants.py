@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from ...graph import nodes
-from ...graph.numbers import declaration_of
+from ...graph.numbers import orders_of
 from ...scalar.formats import FLOATS, HALVES
 from ...scalar.value import in_order
 from ..functions.traced_function import TracedFunction
@@ -24,7 +24,7 @@ def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
         own = [traced.sources[node.payload]] if node.op == "parameter" else []
         under[node.digest] = frozenset(own).union(*(under[arg.digest] for arg in nodes.data_of(node)))
         # An order is never rounded.
-        parts = [node, node.args[0]] if node.op == "primitive" and declaration_of(node) else [node]
+        parts = [node, node.args[0]] if orders_of(node) else [node]
         for group in (under[part.digest] for part in parts if node.op not in _EXACT):
             # A float64 is a Python float, but booleans add up in another way.
             if group and group <= floats and (node.op == "or" or any(kinds[place] != "float64" for place in group)):

@@ -17,7 +17,6 @@ from ..dynamo import call_unread, dynamo_is_reading
 from ..libraries import library_for, library_of
 from ..recording.closed import Composed
 from ..recording.recorder import Recording, Unforeseen
-from ..running import by_operation
 from .shortcuts import Known, Planned, Shortcut
 from .traced_function import TracedFunction
 
@@ -196,13 +195,11 @@ class GraphFunction(Composed):
         raise NotImplementedError
 
     def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
-        if traced.graph.is_complex and by_operation.applies(traced.graph, operands):
-            return by_operation.run(traced.graph, operands)
         return run_graph(traced.graph, operands)
 
     def is_fused(self, traced: TracedFunction) -> bool:
         """Whether `run` takes the graph's own kernels."""
-        return not traced.graph.is_complex
+        return True
 
 
 def name_of(f: Any) -> str:

@@ -13,6 +13,7 @@ from ..recording.closed import Proof, is_immutable, prove
 from ..recording.recorder import Recording, Unforeseen, as_array
 from ..recording.stand_ins import Number
 from ..recording.tape import blueprint_of
+from ..running import by_operation
 from .base import REMEMBERED, GraphFunction, kind_of, promotion_for
 from .traced_function import TracedFunction
 
@@ -63,6 +64,14 @@ class RecordedFunction(GraphFunction):
                 return traced, traced.values(leaves)
         recording = Recording(leaves, fixes_numbers=False, copies_arrays=proof is None)
         return self._record(recording, tree, recording.arguments(kinds, "plain"))
+
+    def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
+        if traced.graph.is_complex and by_operation.applies(traced.graph, operands):
+            return by_operation.run(traced.graph, operands)
+        return super().run(traced, operands)
+
+    def is_fused(self, traced: TracedFunction) -> bool:
+        return not (traced.graph.is_complex or by_operation.NOT_COMPILED in traced.graph.cache)
 
     def for_export(self, tree: trees.Tree, kinds: Sequence[Any]) -> TracedFunction:
         """All that it reads from outside is fixed, and the kernel does the arithmetic among its numbers."""

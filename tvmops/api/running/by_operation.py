@@ -1,138 +1,182 @@
-"""Runs a graph an operation at a time, as the plain function would run: by the arrays' arithmetic and eager calls.
+"""Runs a graph one operation at a time, as the plain function would run: by eager calls and the arrays' arithmetic.
 
-This is for what cannot have a fused kernel: complex arrays, and a vmap or a masked sum where there is no compiler.
+A single operator under vmap or grad always runs this way, on its precompiled kernels. Some other graphs do when there
+is no compiler.
 """
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...abi.errors import TvmopsError
-from ...abi.kernels import mode_of
 from ...graph import nodes, shapes
+from ...graph.derivatives import Derivative
 from ...graph.graph import Graph
-from ...ops import OPERATORS, Elementwise
-from ...scalar.formats import COMPLEX, SIGNED
+from ...ops import OPERATORS
 from ...scalar.value import Value, in_order
+from .. import eager, trees
+from ..libraries import library_for, library_of
 from ..operators import function
+from .eager_steps import LEAVES, as_one_operator, rewritten
 from .views import NamedAxes, View
 
 NOT_COMPILED = "not compiled"
-"""In a graph's cache, once that has failed."""
+"""This key is in a graph's cache once compiling it has failed."""
 
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "lt", "le", "eq")},
-    **{"div": operator.truediv, "and": operator.and_, "or": operator.or_, "not": operator.invert},
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv, "neg": operator.neg},
+    **{"lt": operator.lt, "le": operator.le, "eq": operator.eq},
+    **{"and": operator.and_, "or": operator.or_, "not": operator.invert},
     "is_nan": lambda x: x != x,
     "view": lambda x: x,  # only between integers, which wrap in any library
+    "select": eager.where,
     "power 0 0": operator.pow,
 }
-_OTHERS = (*nodes.OPERANDS, "constant", "count", "cast", "relabel", "sum", "keeps", "select")
-
-
-def _where(condition: Any, x: Any, y: Any) -> Any:
-    from ..eager import where
-
-    return where(condition, x, y)
+_OTHERS = (*LEAVES, "count", "cast", "item", "relabel", "sum", "keeps", "triangle")
 
 
 def _elementwise(node: Value) -> Callable[..., Any] | None:
-    if node.op != "primitive" or node.payload.name in _ARITHMETIC:
-        return _ARITHMETIC.get(node.payload.name if node.op == "primitive" else node.op)
-    op, orders = nodes.parse_derivative(node.payload.name)
-    if op == "tie":
-        slope = 0.5 if sum(orders) == 1 else 0.0
-        return lambda a, b: _where(a == b, *((slope, slope) if any(orders) else (a, b)))
-    op = op.removesuffix(nodes.SINGLE)
-    return function(op, mode) if op in OPERATORS and (mode := mode_of(op, orders)) else None
+    if node.op == "call":
+        return function(*node.payload)
+    if node.op == "primitive" and (derivative := Derivative.of(node)).op == "tie":
+        slope = 0.5 if sum(derivative.multi_index) == 1 else 0.0
+        return lambda a, b: eager.where(a == b, *((slope, slope) if any(derivative.multi_index) else (a, b)))
+    return _ELEMENTWISE.get(node.payload.name if node.op == "primitive" else node.op)
 
 
-def _steps(graph: Graph) -> list[tuple[Value, Callable[..., Any] | None, Sequence[Value]]]:
-    """Each node with its elementwise function and its operands. An operator on integers is one step again."""
-    if "stepwise" not in graph.cache:
-        roots = [result.args[0] for result in graph.results]
-        formulas = {op: each.integer_formula for op, each in OPERATORS.items() if isinstance(each, Elementwise)}
-        whole = {
-            formula(x).digest: (function(op, "value"), [x])
-            for x in in_order(roots, nodes.data_of)
-            for op, formula in formulas.items()
-            if formula and x.dtype in SIGNED
-        }
+class _Step(NamedTuple):
+    node: Value
+    elementwise: Callable[..., Any] | None
+    inputs: list[tuple[str, str | None]]
+    """The digest of each, and the type to convert it to, if any."""
+    finished: list[str]
+    """The inputs that no later step needs."""
 
-        def step(node: Value) -> tuple[Callable[..., Any] | None, Sequence[Value]]:
-            return whole.get(node.digest) or (_elementwise(node), nodes.data_of(node))
 
-        graph.cache["stepwise"] = [(node, *step(node)) for node in in_order(roots, lambda node: step(node)[1])]
-    return graph.cache["stepwise"]
+class _Steps(NamedTuple):
+    steps: list[_Step]
+    results: list[Value]
+    is_one_operator: bool
+
+
+def _inputs(node: Value) -> list[tuple[str, str | None]]:
+    """Orders and diagonals stay as they were given, and so does what is only moved."""
+    has_order = node.op == "call" and OPERATORS[node.payload[0]].signature.orders
+    as_given = 0 if has_order or node.op in ("relabel", "item", "keeps") else 1 if node.op == "triangle" else None
+    return [(x.digest, None if place == as_given else x.dtype) for place, x in enumerate(nodes.data_of(node))]
+
+
+def _steps(graph: Graph) -> _Steps:
+    if "steps" not in graph.cache:
+        results = rewritten(graph)
+        single = [value for value in map(as_one_operator, results) if value is not None]
+        results = single if len(single) == len(results) else results
+        steps = [_Step(node, _elementwise(node), _inputs(node), []) for node in in_order(results, nodes.data_of)]
+        last_use = {digest: step for step in steps for digest, _ in step.inputs}
+        for digest in last_use.keys() - {result.digest for result in results}:
+            last_use[digest].finished.append(digest)
+        graph.cache["steps"] = _Steps(steps, results, results is single)
+    return graph.cache["steps"]
+
+
+def _has_views(operands: Sequence[Any]) -> bool:
+    return library_for(operands or [0.0])[0].has_views
+
+
+def is_one_operator(graph: Graph, operands: Sequence[Any] = ()) -> bool:
+    """Whether it should run here even where there is a compiler."""
+    return _steps(graph).is_one_operator and _has_views(operands)
 
 
 def applies(graph: Graph, operands: Sequence[Any]) -> bool:
-    known = all(work or node.op in _OTHERS for node, work, _ in _steps(graph))
-    return known and NamedAxes(operands).library.has_views
+    """Whether it can run here."""
+    return all(step.elementwise or step.node.op in _OTHERS for step in _steps(graph).steps) and _has_views(operands)
 
 
-class _Run(NamedAxes):
-    def __init__(self, operands: Sequence[Any]) -> None:
-        super().__init__(operands)
-        self.views: dict[str, View] = {}
+class _Evaluator(NamedAxes):
+    def converted(self, view: View, dtype: str) -> View:
+        value = view.array
+        if trees.is_number(value):
+            # It goes by way of a float, in which the largest integers would round out of range.
+            value = self.library.constant(min(value, 2**63 - 1024) if dtype == "int64" else value, dtype, self.leader)
+        elif library_of(value).operand_type(value)[0] != dtype:
+            value = self.library.converted(value, dtype)
+        return view if value is view.array else View(value, view.axes)
 
-    def _triangle(self, mask: Value, kept: View) -> View:
-        if (k := self.views[mask.args[0].digest]).axes:
-            raise TypeError(f"without a fused kernel, {mask.payload} takes one k for all its matrices")
-        return self.triangle(kept, mask, int(k.array))
+    def _triangle(self, node: Value, x: View, k: View) -> View:
+        if k.axes:
+            raise TypeError(f"without a fused kernel, {node.payload} takes one k for all its matrices")
+        shape = shapes.broadcast([shapes.matrices(self.shape(node.args[-1]), node.payload), x.shape])
+        axes, diagonal = shapes.logical_order(shape), k.array if trees.is_number(k.array) else int(k.array)
+        return View(function(node.payload, "value")(self.aligned(x, axes, shape), diagonal), axes)
 
-    def view(self, node: Value, given: Sequence[View]) -> View:
+    def _sum(self, node: Value, x: View) -> View:
+        source, target = map(self.shape, node.args[1:])
+        axes = shapes.logical_order(source)
+        summed = tuple(i for i, axis in enumerate(axes) if target.get(axis, 1) == 1 and source[axis] != 1)
+        array = self.aligned(x, axes, source)
+        if summed:
+            array = (eager.mean if node.payload == "mean" else eager.sum)(array, summed, keepdims=True)
+        kept = tuple(slice(None) if axis in target else 0 for axis in axes)
+        return View(array[(*kept, ...)], [axis for axis in axes if axis in target])
+
+    def evaluate(self, node: Value, given: Sequence[View]) -> View:
+        """A node that is not elementwise."""
         match node.op:
             case "parameter" | "number":
-                array = self.array(self.operands[node.payload], node.dtype)
-                return View(array, list(range(-len(array.shape), 0)))
-            case "constant" | "count":
-                number = node.payload if node.op == "constant" else shapes.terms(*map(self.shape, node.args))
-                return View(self.array(number, node.dtype), [])
+                operand = self.operands[node.payload]
+                return View(operand, list(range(-len(getattr(operand, "shape", ())), 0)))
+            case "constant":
+                return View(node.payload, [])
+            case "count":
+                return View(shapes.terms(*map(self.shape, node.args)), [])
             case "cast":
-                return View(self.array(given[0].array, node.dtype), given[0].axes)
+                return self.converted(given[0], node.dtype)
+            case "item":
+                return View(given[0].array[node.payload], given[0].axes)
             case "relabel":
                 return self.moved(given[0], node)
             case "sum":
-                return self.summed(given[0], node)
+                return self._sum(node, *given)
             case "keeps":
-                return self._triangle(node, View(self.array(1, "bool"), []))
-        if node.dtype in COMPLEX:  # which only a triangle selects
-            return self._triangle(node.args[0], given[1])
-        return self.apply(_where, given)
+                return self._triangle(node, self.converted(View(1, []), "bool"), *given)
+        return self._triangle(node, *given)
+
+    def result(self, view: View, result: Value, copy: bool) -> Any:
+        """With the result's whole shape. It is copied if it must be broadcast."""
+        view, shape = self.converted(view, result.dtype), self.shape(result.args[1])
+        array, own = self.aligned(view, shapes.logical_order(shape), shape), view.shape
+        if copy or any(own.get(axis, 1) != length for axis, length in shape.items()):
+            array = self.library.converted(array, result.dtype)
+        return array if shape else array[()]
 
 
 @np.errstate(all="ignore")
 def run(graph: Graph, operands: Sequence[Any]) -> list[Any]:
-    call, steps = _Run(operands), _steps(graph)
-    last_use = {x.digest: node for node, _, inputs in steps for x in inputs}
-    kept = {y.args[0].digest for y in graph.results} | {node.args[0].digest for node, *_ in steps if node.op == "keeps"}
-    for node, work, inputs in steps:
-        given = [call.views[x.digest] for x in inputs]
-        view = call.apply(work, given) if work else call.view(node, given)
-        call.views[node.digest] = (
-            View(call.array(view.array, node.dtype), view.axes) if node.op == "primitive" else view
-        )
-        for x in inputs:
-            if last_use[x.digest] is node and x.digest not in kept:
-                call.views.pop(x.digest, None)
-    return [call.result(call.views[y.args[0].digest], y, copy=True) for y in graph.results]
+    (steps, results, is_one), evaluator, views = _steps(graph), _Evaluator(operands), dict[str, View]()
+    for node, elementwise, inputs, finished in steps:
+        given = [evaluator.converted(views[digest], dtype) if dtype else views[digest] for digest, dtype in inputs]
+        views[node.digest] = evaluator.apply(elementwise, given) if elementwise else evaluator.evaluate(node, given)
+        for digest in finished:
+            del views[digest]
+    # An operator's results are new arrays. Any other result may be a view of an operand.
+    return [evaluator.result(views[y.digest], each, not is_one) for y, each in zip(results, graph.results, strict=True)]
 
 
-def _lacks_compiler(error: BaseException | None) -> bool:
-    """JAX puts a cause of its own in between."""
-    return error is not None and (isinstance(error, ImportError) or _lacks_compiler(error.__cause__))
+def lacks_compiler(error: BaseException | None) -> bool:
+    """Follows the chain of causes, in which JAX puts one of its own."""
+    return error is not None and (isinstance(error, ImportError) or lacks_compiler(error.__cause__))
 
 
 def unless_compiled(fused: Callable[[], list[Any]], graph: Graph, operands: Sequence[Any]) -> list[Any]:
-    """What `fused` gives, or the same from `run` if its kernels need a compiler that is not there."""
+    """Call `fused`. If that needs a compiler and there is none, run the graph an operation at a time instead."""
     if NOT_COMPILED not in graph.cache or not applies(graph, operands):
         try:
             return fused()
         except TvmopsError as error:
-            if not (_lacks_compiler(error) and applies(graph, operands)):
+            if not (lacks_compiler(error) and applies(graph, operands)):
                 raise
         graph.cache[NOT_COMPILED] = True
     return run(graph, operands)

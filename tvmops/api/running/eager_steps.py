@@ -1,0 +1,116 @@
+"""Rewrites a graph in terms of eager calls, undoing what tracing did to them. It adds these kinds of node:
+
+call      (*arrays)          a precompiled operator; the payload is its name and mode
+item      (call)             one of several results
+triangle  (x, k, shape)      tril or triu
+"""
+
+from ...abi.kernels import modes_of
+from ...graph import nodes
+from ...graph.derivatives import Derivative
+from ...graph.graph import Graph
+from ...ops import OPERATORS
+from ...scalar.formats import FLOATS, SIGNED, compute_dtype
+from ...scalar.value import Value, in_order
+
+LEAVES = ("constant", *nodes.OPERANDS)
+
+
+def _with_args(node: Value, first: Value, dtype: str) -> Value:
+    return Value(node.op, dtype, (first, *node.args[1:]), node.payload)
+
+
+def _without_casts(x: Value) -> Value:
+    if x.op == "relabel":
+        return _with_args(x, inner := _without_casts(x.args[0]), inner.dtype)
+    return _without_casts(x.args[0]) if x.op == "cast" else x
+
+
+def _call(node: Value) -> Value:
+    derivative = Derivative.of(node)
+    if not (signature := derivative.signature) or not (mode := derivative.mode):
+        return node
+    dtype, arrays = "float32" if derivative.is_single else node.dtype, list(node.args)
+    for place, x in enumerate(arrays):
+        leaf = nodes.under_casts(x)
+        if not signature.arrays[place].orders:
+            arrays[place] = _simplified(x.astype(dtype))
+        elif leaf.op in LEAVES and (leaf.op != "parameter" or leaf.dtype not in FLOATS or derivative.is_single):
+            arrays[place] = _without_casts(x)  # the operator decides what precision its order needs
+    result = Value("call", dtype, arrays, (derivative.op, mode))
+    if len(signature.results) > 1:
+        result = Value("item", dtype, (result,), derivative.component)
+    return result.astype(node.dtype)
+
+
+def _simplified(node: Value) -> Value:
+    """Its arguments have been rewritten already."""
+    match node.op, node.args:
+        case "primitive", _:
+            return _call(node)
+        case "cast", (Value(op="cast", dtype="float64", args=(x,)),) if x.dtype == node.dtype == "float32":
+            return x
+        case "select", (Value(op="keeps") as mask, kept, Value(op="constant", payload=0)):
+            return Value("triangle", node.dtype, (kept, *mask.args), mask.payload)
+        case "mul", (dy, Value(op="call", payload=(op, "grad"), args=(x,))) if "vjp" in modes_of(op):
+            return Value("call", node.dtype, (x, dy), (op, "vjp"))
+    return node
+
+
+def rewritten(graph: Graph) -> list[Value]:
+    """Its results."""
+    roots = [result.args[0] for result in graph.results]
+    ordered = in_order(roots, nodes.data_of)
+    on_integers = {
+        formula(x).digest: (op, x)
+        for op, operator in OPERATORS.items()
+        if (formula := operator.signature.integer_formula)
+        for x in ordered
+        if x.dtype in SIGNED
+    }
+    done: dict[str, Value] = {}
+    for node in ordered:
+        if node.digest in on_integers:
+            op, x = on_integers[node.digest]
+            done[node.digest] = Value("call", node.dtype, (done[x.digest],), (op, "value"))
+        else:
+            args = [done.get(x.digest, x) for x in node.args]
+            done[node.digest] = _simplified(Value(node.op, node.dtype, args, node.payload))
+    return [done[root.digest] for root in roots]
+
+
+def _is_input(x: Value, dtype: str) -> bool:
+    """Whether an eager call could be given this, and have a result of that type."""
+    while x.op == "relabel" or (x.op == "cast" and x.dtype in (compute_dtype(dtype), "float64")):
+        x = x.args[0]
+    return x.op in LEAVES and (x.op != "parameter" or x.dtype not in FLOATS or x.dtype == dtype)
+
+
+def _is_one_operator(node: Value, dtype: str) -> bool:
+    match node.op, node.args:
+        case "relabel" | "item" | "sum", (x, *_) if node.payload != "mean":
+            return _is_one_operator(x, dtype)
+        case "call", arrays:
+            return all(_is_input(x, dtype) for x in arrays)
+        case "triangle", (x, k, _):
+            return _is_input(x, dtype) and k.op in ("constant", "number")
+        case ("mul", (dy, slope)) | ("cast", (Value(op="mul", args=(dy, Value(op="cast", args=(slope,)))),)):
+            is_slope = slope.op == "call" and slope.payload[1] != "value"
+            return is_slope and _is_input(dy, dtype) and _is_one_operator(slope, dtype)
+    return node.op == "constant"
+
+
+def _retyped(node: Value, dtype: str) -> Value:
+    if node.op == "cast" and node.args[0].dtype in FLOATS:
+        return _retyped(node.args[0], dtype)
+    args = [_retyped(x, dtype) if x.dtype in FLOATS else x for x in node.args]
+    return Value(node.op, dtype if node.dtype in FLOATS else node.dtype, args, node.payload)
+
+
+def as_one_operator(result: Value) -> Value | None:
+    """If a rewritten result is one operator under vmaps and gradients: the same with no casts between float types.
+
+    A half then goes straight to the operator's kernel for halves.
+    """
+    value = nodes.unrounded(result)
+    return _retyped(value, result.dtype) if _is_one_operator(value, result.dtype) else None
