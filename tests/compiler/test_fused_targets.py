@@ -67,7 +67,7 @@ def run_with(library, device, f, args, monkeypatch):
     operands, stages = traced.operands(leaves), traced.graph.program.stages
     monkeypatch.setattr(launch, "kernels_of", lambda *_: [library.get_function(symbol_of(s.fusion)) for s in stages])
     layouts = [(np.shape(x), tuple(s // x.itemsize for s in x.strides) if np.ndim(x) else None) for x in operands]
-    runner, memories = launch.Runner(traced.graph, device, layouts), {}
+    memories = {}
 
     def tensor(array):
         return as_if_on_gpu(array) if device == "cuda" else tvm_ffi.from_dlpack(array)
@@ -79,7 +79,8 @@ def run_with(library, device, f, args, monkeypatch):
         memories[id(made)] = made, array, memory
         return made
 
-    buffers = runner([tensor(x) if isinstance(x, np.ndarray) else x for x in operands], empty)
+    runner = launch.Runner(traced.graph, device, layouts, lambda *buffer: lambda: empty(*buffer))
+    buffers = runner.run([tensor(x) if isinstance(x, np.ndarray) else x for x in operands])
     assert all((memory[:GUARD] == 0xA5).all() and (memory[-GUARD:] == 0xA5).all() for *_, memory in memories.values())
     arrays = [memories[id(buffer)][1] for buffer in buffers]
     return [a.transpose(axes) if axes else a for a, (_, axes) in zip(arrays, runner.plan.results, strict=True)]
@@ -177,7 +178,7 @@ def test_no_arrangement_of_intervals_changes_a_bit(name, f, dtype, intervals, mo
 
 def test_a_kernel_checks_its_arguments():
     x, f = np.ones(4), tvmops.jit(lambda x: x + 1)
-    (kernel,) = launch.Runner(f.prepare((x,), {})[0].graph, "cpu", [((4,), None)]).kernels
+    (kernel,) = launch.kernels_of(f.prepare((x,), {})[0].graph.program.stages, "cpu")
     table, out = [4, 1, 1, 1, 1, 1, 1, 4, 1], np.zeros(4)
     for arguments, message in [
         ((table, x, out), "takes 4 arguments"),

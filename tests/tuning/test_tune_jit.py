@@ -89,7 +89,7 @@ def test_later_calls_take_the_winner_until_a_reset_and_again_after_an_import(dam
     winner = winner_of(tvmops.tune(damped, X, trials=2))
     assert winner in [trial.decisions for trial in records.trials(user_records())]
     assert loaded == [{}, winner]
-    assert damped._shortcuts.popitem()[1].call.runner.kernels == list(libraries._loaded.values())
+    assert damped._shortcuts.popitem()[1].runner.kernels == list(libraries._loaded.values())
     assert_same_bits(damped(X), before)
     assert loaded_without_the_compiler() == [[winner], before.tobytes().hex()]
 

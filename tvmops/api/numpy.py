@@ -93,10 +93,7 @@ class NumPy(NumPyLike):
         if any(_is_masked(type(array)) for array in subclassed):
             return [result if result.ndim else result[()] for result in run_masked(graph, arrays)]
         results = run_on_numpy(graph, [np.asarray(x) if isinstance(x, np.ndarray) else x for x in arrays])
-        return [
-            result[()] if not result.ndim else _wrapped(result, subclassed) if subclassed else result
-            for result in results
-        ]
+        return [_wrapped(result, subclassed) if subclassed and result.ndim else result for result in results]
 
     def disagreement(self, traits: Any, operands: Sequence[Any]) -> str | None:
         for kind in set(map(type, operands)) - _BARE:

@@ -90,9 +90,7 @@ def primitive_of(derivative: Derivative) -> Primitive:
     signature, single = derivative.signature, derivative.array_dtype("float32")
     overload = signature and signature.overload(single)
     base = (overload.primitives if overload else _UNREGISTERED[op])[component]
-    partial(
-        base, multi_index, *(parameter(i, "float64") for i in range(len(multi_index)))
-    )  # raises if a rule is missing
+    partial(base, multi_index, *(parameter(i, "float64") for i in range(len(multi_index))))  # a missing rule raises now
 
     def formula(*arguments: Value | Grade) -> Value:
         values = [value for value in arguments if isinstance(value, Value)]

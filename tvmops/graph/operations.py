@@ -48,7 +48,7 @@ def _triangle(op: str, mode: str, operands: Sequence[Tracer], k: Tracer) -> Trac
     return combined(mask & kept if dtype == "bool" else select(mask, kept, 0), dtype, [*operands, k])
 
 
-def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any) -> Any:
+def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any = None) -> Any:
     """A tracer, or a tuple of them for an operator with several results."""
     if out is not None:
         raise TypeError("out= cannot be used in a traced function; return the result")
@@ -56,8 +56,8 @@ def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any)
     x = arguments[0]
     if signature.keeps:
         return _triangle(op, mode, arguments, lift(k))
-    if signature.integer_formula and x.dtype_name in INTEGERS and x.dtype_name in dtypes_of(op, mode):
-        return combined(signature.integer_formula(x.value), x.dtype_name, [x])
+    if signature.real.integer_formula and x.dtype_name in INTEGERS and x.dtype_name in dtypes_of(op, mode):
+        return combined(signature.real.integer_formula(x.value), x.dtype_name, [x])
     if mode == "vjp":
         dtype = _gradient_type(*arguments)
         slope = call_derivative(op, modes_of(op)[mode], [x], dtype)

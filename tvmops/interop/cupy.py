@@ -15,7 +15,7 @@ from ..api.numpy import NumPyLike
 from ..graph.shipped import CONVERSIONS, conversion
 from ..runtime import cuda
 from ..runtime.binding import Place
-from ..runtime.graph_on_addresses import addressed_call
+from ..runtime.graph_on_addresses import addressed_runner
 from ..runtime.layout import Layout
 from ..runtime.library import AddressedLibrary
 from ..runtime.task import Task
@@ -47,7 +47,7 @@ class CuPy(NumPyLike, AddressedLibrary):
         leader = next(x for x in operands if isinstance(x, cupy.ndarray))
         with leader.device:
             ready = [self._graph_operand(x, leader) for x in operands]
-            return addressed_call(self, graph, ready, leader).run(ready)
+            return addressed_runner(self, graph, ready, leader).run(ready)
 
     def _graph_operand(self, operand: Any, leader: cupy.ndarray) -> Any:
         if type(operand) in (bool, int, float):

@@ -1,15 +1,17 @@
 """Runs a graph on the arrays of PyTorch or CuPy, whose addresses are all that a call passes."""
 
-from collections.abc import Hashable, Sequence
-from operator import itemgetter
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from ..graph.graph import Graph
-from ..graph.plan import Layout
+from ..graph.numbers import converters
+from ..graph.plan import Buffer, Launch, Layout
+from ..scalar.formats import real_dtype
 from .binding import Slot, bind
-from .graph_launch import REMEMBERED_PLANS, runner_for
+from .graph_launch import Runner, cached_runner
 from .library import AddressedLibrary
-from .threads import ONE_THREAD_PLACES
+from .modules import Compiled
 
 
 def _layout(library: AddressedLibrary, operand: Any) -> Layout:
@@ -19,62 +21,45 @@ def _layout(library: AddressedLibrary, operand: Any) -> Layout:
     return layout.shape, tuple(stride // layout.itemsize for stride in layout.strides)
 
 
-class AddressedCall:
-    """For operands with the types, layouts and device of these. Each is an aligned array or a number."""
+class AddressedRunner(Runner):
+    """For operands with the types, layouts and device of these. Each is an aligned array or a number.
+
+    Work that threads share is passed as tensors, since a kernel that is bound to addresses has only one table.
+    """
 
     def __init__(self, library: AddressedLibrary, graph: Graph, operands: Sequence[Any], leader: Any) -> None:
-        self._arrays = [at for at, x in enumerate(operands) if isinstance(x, library.array_type)]
-        for at in self._arrays:
-            library.check_same_device(operands[at], leader)
-        self._library, self._place = library, library.place_of(leader)
-        self.runner = runner_for(graph, self._place.device, tuple(_layout(library, x) for x in operands))
-        plan = self.runner.plan
-        self.is_shared = self._place.device == "cpu" and any(x.places > ONE_THREAD_PLACES for x in plan.launches)
-        """Whether threads should share the work, which this cannot do."""
-        # A fused kernel looks only at an array's address and type.
-        self._slots = [Slot(kind.dtype, (1,) if at in self._arrays else None) for at, kind in enumerate(graph.operands)]
-        self._slots += [Slot(buffer.dtype, (1,)) for buffer in plan.buffers]
-        self._allocators = {at: library.allocator(*each, leader) for at, each in enumerate(plan.buffers, len(operands))}
-        self._spare = [None] * len(plan.buffers)
-        self._bind()
+        self._operands, self._place = graph.operands, library.place_of(leader)
+        self._numbers = {slot for slot, x in enumerate(operands) if not isinstance(x, library.array_type)}
+        for slot, x in enumerate(operands):
+            if slot not in self._numbers:
+                library.check_same_device(x, leader)
+        conversions = [convert if slot in self._numbers else None for slot, convert in enumerate(converters(graph))]
+        layouts, allocator = [_layout(library, x) for x in operands], functools.partial(library.allocator, model=leader)
+        super().__init__(graph, self._place.device, layouts, allocator, conversions)
+        self._names |= {"stream": self._place.stream, "address": library.address_of, "permuted": library.permuted}
 
-    def _bind(self) -> None:
-        runner, steps = self.runner, []
-        for kernel, table, new, slots, done in runner.steps if not self.is_shared else ():
-            used = [slot for slot in slots if slot < len(self._slots)]
-            bound = bind(kernel, self._place, [table, *(self._slots[slot] if slot in used else None for slot in slots)])
-            steps.append((bound, [(slot, self._allocators[slot]) for slot, *_ in new], itemgetter(-1, *used), done))
-        self._steps, self._kernels = steps, runner.kernels
+    def _prepared(self, kernel: Compiled, launch: Launch, table: Any) -> Compiled:
+        if self.is_shared:
+            return super()._prepared(kernel, launch, table)
+        # A fused kernel looks only at an array's address and type, so any shape will do.
+        dtypes = [real_dtype(each.dtype) for each in (*self._operands, *self.plan.buffers)]
+        slots = [
+            None if slot is None else Slot(dtypes[slot], None if slot in self._numbers else (1,))
+            for slot in (*launch.reads, *launch.writes)
+        ]
+        return bind(kernel, self._place, [table, *slots])
 
-    def run(self, operands: Sequence[Any]) -> list[Any]:
-        runner, address = self.runner, self._library.address_of
-        if runner.kernels is not self._kernels:  # they have been tuned since
-            self._bind()
-        arrays = [*operands, *self._spare, self._place.stream()]
-        values = arrays.copy()
-        for at in self._arrays:
-            values[at] = address(values[at])
-        for slot, _, _ in runner.empties:
-            arrays[slot] = array = self._allocators[slot]()
-            values[slot] = address(array)
-        for kernel, new, arguments_in, done in self._steps:
-            for slot, empty in new:
-                arrays[slot] = array = empty()
-                values[slot] = address(array)
-            kernel(*arguments_in(values))
-            for slot in done:
-                arrays[slot] = None
-        results = []
-        for slot, axes in runner.plan.results:
-            results.append(self._library.permuted(arrays[slot], axes) if axes else arrays[slot])
-        return results
+    def _arguments(self, number: int, launch: Launch) -> list[str]:
+        if self.is_shared:
+            return super()._arguments(number, launch)
+        slots = [slot for slot in (*launch.reads, *launch.writes) if slot is not None]
+        return ["stream()", *(f"x{slot}" if slot in self._numbers else f"address(x{slot})" for slot in slots)]
+
+    def _result(self, name: str, buffer: Buffer, axes: tuple[int, ...] | None) -> str:
+        return f"permuted({name}, {axes})" if axes else name
 
 
-def addressed_call(library: AddressedLibrary, graph: Graph, operands: Sequence[Any], leader: Any) -> AddressedCall:
+def addressed_runner(library: AddressedLibrary, graph: Graph, operands: Sequence[Any], leader: Any) -> AddressedRunner:
     """On the device of `leader`, which need not be an operand."""
-    calls: dict[Hashable, AddressedCall] = graph.cache.setdefault("addressed", {})
-    if (call := calls.get(key := (library, library.layouts_of(operands), library.place_of(leader)[:2]))) is None:
-        if len(calls) >= REMEMBERED_PLANS:
-            calls.clear()
-        call = calls[key] = AddressedCall(library, graph, operands, leader)
-    return call
+    key = library, library.layouts_of(operands), library.place_of(leader)[:2]
+    return cached_runner(graph, key, lambda: AddressedRunner(library, graph, operands, leader))

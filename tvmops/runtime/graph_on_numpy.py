@@ -1,7 +1,7 @@
 """Runs a graph on NumPy arrays."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +9,15 @@ import numpy as np
 from ..abi.dtypes import dtype_named
 from ..graph.graph import Graph
 from ..graph.numbers import Converter, converters
-from ..graph.plan import Layout
+from ..graph.plan import Buffer, Layout
 from .cpu import exported
-from .graph_launch import runner_for
+from .graph_launch import Runner, cached_runner
 
 _WRITEABLE = 0x400
 
 
-def _empty_bits(shape: tuple[int, ...], dtype: str) -> np.ndarray:
-    return np.empty(shape, "uint16" if dtype == "bfloat16" else dtype)
+def _allocator(shape: tuple[int, ...], dtype: str) -> Callable[[], np.ndarray]:
+    return functools.partial(np.empty, shape, np.dtype("uint16" if dtype == "bfloat16" else dtype))
 
 
 def _describable(array: np.ndarray) -> np.ndarray:
@@ -33,7 +33,7 @@ def _checked(convert: Converter, number: Any) -> Any:
 
 
 def _passing(operand: Any, convert: Converter) -> tuple[Converter | None, Layout]:
-    """What makes an argument for a kernel of operands like this one, if anything must, and that argument's layout."""
+    """The conversion, if any, that operands like this one need before a kernel takes them, and their layout then."""
     if not isinstance(operand, np.ndarray):
         if convert is float:
             return None if type(operand) is float else float, ((), None)
@@ -45,28 +45,25 @@ def _passing(operand: Any, convert: Converter) -> tuple[Converter | None, Layout
     return None if array.flags.num & _WRITEABLE else exported, layout
 
 
-class NumPyCall:
+class NumPyRunner(Runner):
     """For operands with the types, shapes, strides and flags of these. Each is a plain array or a number."""
 
     def __init__(self, graph: Graph, operands: Sequence[Any]) -> None:
         passings = [_passing(*pair) for pair in zip(operands, converters(graph), strict=True)]
-        self.runner = runner_for(graph, "cpu", tuple(layout for _, layout in passings))
-        self._conversions = [(i, convert) for i, (convert, _) in enumerate(passings) if convert]
-        results = enumerate(zip(graph.result_dtypes, self.runner.plan.results, strict=True))
-        self._views = [
-            (i, dtype_named(dtype), axes) for i, (dtype, (_, axes)) in results if axes or dtype == "bfloat16"
-        ]
-        self._empty = _empty_bits if any(b.dtype == "bfloat16" for b in self.runner.plan.buffers) else np.empty
+        super().__init__(graph, "cpu", [layout for _, layout in passings], _allocator, [each for each, _ in passings])
+        if "bfloat16" in graph.result_dtypes:
+            self._names["bfloat16"] = dtype_named("bfloat16")
 
-    def __call__(self, operands: list[Any]) -> list[np.ndarray]:
-        """It uses the list up."""
-        for i, convert in self._conversions:
-            operands[i] = convert(operands[i])
-        results = self.runner(operands, self._empty)
-        for i, dtype, axes in self._views:
-            results[i] = results[i].view(dtype).transpose(axes) if axes else results[i].view(dtype)
-        return results
+    def _result(self, name: str, buffer: Buffer, axes: tuple[int, ...] | None) -> str:
+        array = f"{name}.view(bfloat16)" if buffer.dtype == "bfloat16" else name
+        return f"{array}.transpose({axes})" if axes else array if buffer.shape else f"{array}[()]"
 
 
-def run_on_numpy(graph: Graph, operands: Sequence[Any]) -> list[np.ndarray]:
-    return NumPyCall(graph, operands)(list(operands))
+def numpy_runner(graph: Graph, operands: Sequence[Any]) -> NumPyRunner:
+    key = tuple([(x.dtype, x.shape, x.strides, x.flags.num) if type(x) is np.ndarray else type(x) for x in operands])
+    return cached_runner(graph, key, lambda: NumPyRunner(graph, operands))
+
+
+def run_on_numpy(graph: Graph, operands: Sequence[Any]) -> list[Any]:
+    """A result with no axes is a NumPy scalar."""
+    return numpy_runner(graph, operands).run(operands)

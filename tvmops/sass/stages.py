@@ -70,9 +70,7 @@ def arguments_for(f: Callable[..., Any], example: Sequence[Any], dtype: str) -> 
         arguments = given_arguments(function, example, {})
     else:
         arguments = typical_arguments(function, {}, dtype, PREDICTED_ELEMENTS, has_values=False)
-    if arguments.graph.is_complex or (
-        isinstance(f, Function | Transformed) and by_operation.is_one_operator(arguments.graph)
-    ):
+    if isinstance(f, Function | Transformed) and by_operation.is_one_operator(arguments.graph):
         raise TvmopsError(f"{function.__name__} runs on the operators' precompiled kernels: choose those with --ops")
     return arguments
 

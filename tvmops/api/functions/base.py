@@ -10,14 +10,14 @@ from ...graph.graph import Graph
 from ...graph.promotion import Promotion
 from ...graph.tracer import ACTIVE
 from ...graph.tracing import RECORDING
-from ...runtime.graph_on_numpy import NumPyCall
+from ...runtime.graph_on_numpy import numpy_runner
 from ...runtime.library import AddressedLibrary
 from .. import trees
 from ..dynamo import call_unread, dynamo_is_reading
 from ..libraries import library_for, library_of
 from ..recording.closed import Composed
 from ..recording.recorder import Recording, Unforeseen
-from .shortcuts import Known, Planned, Shortcut
+from .shortcuts import ForeignCalls, Shortcut, addressed_shortcut
 from .traced_function import TracedFunction
 
 REMEMBERED = 256
@@ -62,14 +62,14 @@ class GraphFunction(Composed):
     def __init__(self, name: str) -> None:
         self.__name__ = self.__qualname__ = name
         self._shortcuts: dict[Hashable, Shortcut] = {}
-        self._as_given: dict[Hashable, Known] = {}
-        self._latest: Planned | None = None
+        self._foreign_calls: dict[Hashable, ForeignCalls] = {}
+        self._latest: Shortcut | None = None
 
     def __repr__(self) -> str:
         return f"<tvmops function {self.__name__}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_shortcuts": {}, "_as_given": {}, "_latest": None}
+        return vars(self) | {"_shortcuts": {}, "_foreign_calls": {}, "_latest": None}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Small calls have a few microseconds to spend, so the way to a known plan is written out flat.
@@ -95,7 +95,7 @@ class GraphFunction(Composed):
             proof = shortcut.traced.proof
             if not proof.reads or proof.holds():
                 try:
-                    return shortcut(given)
+                    return shortcut.run(given)
                 except Unforeseen:
                     pass
         return self.call(args, kwargs, key)
@@ -116,26 +116,28 @@ class GraphFunction(Composed):
         return self.call_now(args, kwargs, key) if ACTIVE.get() is None else self.body(*args, **kwargs)
 
     def call_now(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
-        if known := self._as_given.get(key):  # the way of a known call on the arrays of PyTorch, CuPy or JAX
-            given, (places, by_signature, library, planned) = (*args, *kwargs.values()) if kwargs else args, known
+        """A call on real arrays, from outside any trace."""
+        if known := self._foreign_calls.get(key):
+            places, by_signature, library, by_layouts = known
+            given = (*args, *kwargs.values()) if kwargs else args
             leaves = given if places is None else [given[place] for place in places]
             layouts = library and library.layouts_of(leaves)
-            plan = layouts and planned.get(layouts := (layouts, library.default_float()))
-            traced: Any = plan.traced if plan else by_signature.get(_signature(leaves))
+            shortcut = layouts and by_layouts.get(layouts := (layouts, library.default_float()))
+            traced: Any = shortcut.traced if shortcut else by_signature.get(_signature(leaves))
             if traced and (not traced.proof.reads or traced.proof.holds()):
                 try:
-                    if plan:
-                        self._latest = plan if plan.guard and places is None and not kwargs else None
-                        return plan.run(leaves)
+                    if shortcut:
+                        self._latest = shortcut if shortcut.guard and places is None and not kwargs else None
+                        return shortcut.run(leaves)
                     values = traced.values(leaves)
                 except Unforeseen:
                     pass
                 else:
                     answer = traced.nested(self._results(traced, values), values)
-                    if layouts and self.is_fused(traced) and (plan := Planned.of(library, traced, values)):
-                        if len(planned) >= REMEMBERED:
-                            planned.clear()
-                        planned[layouts] = plan
+                    if layouts and self.is_fused(traced) and (shortcut := addressed_shortcut(library, traced, values)):
+                        if len(by_layouts) >= REMEMBERED:
+                            by_layouts.clear()
+                        by_layouts[layouts] = shortcut
                     return answer
         traced, values = self.prepare(args, kwargs)
         answer = traced.nested(self._results(traced, values), values)
@@ -162,18 +164,18 @@ class GraphFunction(Composed):
         if len(places) != len(leaves) or any(type(given[place]) not in (int, tuple, *_BY_VALUE) for place in static):
             return
         own, picked = [given[place] for place in places], None if len(places) == len(given) else places
-        for known in (self._shortcuts, self._as_given):
+        for known in (self._shortcuts, self._foreign_calls):
             if len(known) >= REMEMBERED:
                 known.clear()
         if self.is_fused(traced) and all(map(_is_plain, own, leaves)):
             values = traced.values(own)
-            call = NumPyCall(traced.graph, [values[i] for i in traced.sources]) if traced.graph.results else None
-            self._shortcuts[key] = Shortcut(traced, call, picked)
+            runner = numpy_runner(traced.graph, [values[source] for source in traced.sources])
+            self._shortcuts[key] = Shortcut(traced, runner, picked)
         elif all(map(_is_own_leaf, own, leaves)):
             library = next(filter(None, map(AddressedLibrary.by_class.get, map(type, own))), None)
-            known_call = self._as_given.setdefault(key, Known(picked, {}, library, {}))
+            known_call = self._foreign_calls.setdefault(key, ForeignCalls(picked, {}, library, {}))
             known_call.by_signature[_signature(own)] = traced
-            known_call.planned.clear()  # one may be of a trace that this replaces
+            known_call.by_layouts.clear()  # one may be of a trace that this replaces
 
     # What a subclass says:
 

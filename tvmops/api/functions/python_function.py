@@ -85,7 +85,7 @@ class RecordedFunction(GraphFunction):
     def _current_proof(self) -> Proof | None:
         if self._proof and not self._proof.holds():
             self._open_calls, self._proof = _OPEN_CALLS * self._proof.has_numbers, None
-            for known in (self._traced, self._shortcuts, self._as_given):
+            for known in (self._traced, self._shortcuts, self._foreign_calls):
                 known.clear()
         if self._open_calls > 0:
             self._open_calls -= 1

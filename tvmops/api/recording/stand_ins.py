@@ -13,6 +13,7 @@ import numpy as np
 from ...abi.dtypes import dtype_named
 from ...graph.tracer import in_place
 from ...graph.tracing import Traced
+from ...ops import OPERATORS
 from ..operators import function
 from .refusals import WRITE_TO_ARRAY, Refusing, foreign
 
@@ -180,7 +181,16 @@ class StandIn(Refusing, Traced):
 def _record(recording: "Recording", op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
     if out is not None:
         raise TypeError("out= cannot be used in a traced function; return the result")
-    return recording.call(function(op, mode), (*operands, *whole_numbers))
+    f, count, operands = function(op, mode), len(OPERATORS[op].signature.results), (*operands, *whole_numbers)
+    if count == 1:
+        return recording.call(f, operands)
+    return tuple(recording.call(_one_result(f, place), operands) for place in range(count))
+
+
+@functools.cache
+def _one_result(f: Callable[..., Any], place: int) -> Callable[..., Any]:
+    """A step has one result. In the graph, an operator's several results share their work again."""
+    return lambda *operands: f(*operands)[place]
 
 
 def _define(name: str, reflects: bool) -> None:

@@ -64,7 +64,7 @@ def rewritten(graph: Graph) -> list[Value]:
     on_integers = {
         formula(x).digest: (op, x)
         for op, operator in OPERATORS.items()
-        if (formula := operator.signature.integer_formula)
+        if (formula := operator.signature.real.integer_formula)
         for x in ordered
         if x.dtype in SIGNED
     }

@@ -8,7 +8,7 @@ import torch
 from ...api.functions.base import run_graph
 from ...api.running.by_stage import Lengths, Step, run_in_steps
 from ...graph.graph import Graph
-from ...runtime.graph_on_addresses import addressed_call
+from ...runtime.graph_on_addresses import addressed_runner
 from ...scalar.formats import FLOATS
 from .memory import MEMORY, sharing_cores
 from .rules import OptionalTensors, Rules, Tensors, batch_first
@@ -16,13 +16,10 @@ from .rules import OptionalTensors, Rules, Tensors, batch_first
 
 def run_on_memory(graph: Graph, operands: Sequence[Any], leader: torch.Tensor) -> list[torch.Tensor]:
     """Operands may be Python numbers."""
-    if not (call := addressed_call(MEMORY, graph, operands, leader)).is_shared:
-        return call.run(operands)
+    if not (runner := addressed_runner(MEMORY, graph, operands, leader)).is_shared:
+        return runner.run(operands)
     with sharing_cores():
-        buffers = call.runner(operands, lambda shape, dtype: MEMORY.empty(shape, dtype, leader))
-    return [
-        MEMORY.permuted(y, axes) if axes else y for y, (_, axes) in zip(buffers, call.runner.plan.results, strict=True)
-    ]
+        return runner.run(operands)
 
 
 def _has_strides_of(tensor: torch.Tensor, model: torch.Tensor) -> bool:
