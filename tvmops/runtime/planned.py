@@ -58,20 +58,17 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
     arrays = [x for x, operand in zip(xs, operands, strict=True) if type(operand) is np.ndarray]
     give_up = f"    return otherwise({', '.join(xs)}, out)"
 
-    arguments, copies = [], bool(task.wider)
+    inputs = []
     for at, (x, operand) in enumerate(zip(xs, operands, strict=True)):
-        is_order = at == 0 and kernel.takes_order
         if x in arrays:
-            arguments.append(x if operand.dtype == dtypes[at] else f"{x}.astype(type{at})")
+            inputs.append(x if operand.dtype == dtypes[at] else f"{x}.astype(type{at})")
         else:
-            element = f"array([{x}], type{at})"
-            arguments.append(element if is_order or not arrays else f"{element}.repeat(size).reshape(shape)")
-        copies |= arguments[-1] != x and not is_order
-    arguments += ys
+            is_repeated = bool(arrays) and not (at == 0 and kernel.takes_order)
+            inputs.append(f"array([{x}], type{at})" + ".repeat(size).reshape(shape)" * is_repeated)
+    views = [f".view(storage{at})" * (dtype != storages[at]) for at, dtype in enumerate(dtypes)]
 
     def launch(flatten: str) -> str:
-        views = ["" if dtypes[at] == storages[at] else f".view(storage{at})" for at in range(len(dtypes))]
-        return f"kernel({', '.join(x + flatten + view for x, view in zip(arguments, views, strict=True))})"
+        return f"kernel({', '.join(x + flatten + view for x, view in zip(inputs + ys, views, strict=True))})"
 
     results = [f"narrowed({y}, {own})" if own else y for y, own in zip(ys, task.narrowings, strict=True)]
     allocations = [f"{y} = empty(shape, type{at})" for at, y in enumerate(ys, len(xs))]
@@ -79,30 +76,34 @@ def plan_on_numpy(task: Task, operands: Sequence[Any], otherwise: Callable[..., 
         results = [f"weakened({result}[0], {', '.join(xs)})" for result in results]
         body = ["if out is not None:", give_up, "shape, kernel = 1, compiled", *allocations, launch("")]
     else:
-        *others, model = arrays
-        fits = ["shape", "size", *(f"{x}.shape == shape" for x in others)]
-        fits += [f"{x}.flags.num & {PLAIN} == {PLAIN}" for x in arrays]
-        if len(ys) == 1 and not task.wider:
-            suits = ["type(out) is ndarray", "out.flags.carray", "out.shape == shape", f"out.dtype == type{len(xs)}"]
-            suits += ["not recording()"]
-            suits += [f"(out is {x} or not may_share_memory({x}, out))" for x in arrays]
-            fits.append(f"(out is None or {' and '.join(suits)})")
-            allocations[0] += " if out is None else out"
-        else:
-            fits.append("out is None")
-        limit = (STAGED_BYTES if copies else ONE_THREAD_BYTES) // itemsize
-        if_large = "timed(size)" if arguments[: len(xs)] == xs and not task.wider else "None"
-        body = [f"shape, size = {model}.shape, {model}.size"]
-        if others and kernel.takes_order:  # an order is often a view, and a copy costs little beside its formula
+        # A large array is better converted a block at a time. An order costs little to copy, beside its formula.
+        converts = task.wider or inputs[kernel.takes_order :] != xs[kernel.takes_order :]
+        limit = (STAGED_BYTES if converts else ONE_THREAD_BYTES) // itemsize
+        body = [f"shape, size = {arrays[-1]}.shape, {arrays[-1]}.size"]
+        if kernel.takes_order and len(arrays) > 1:
             body += [f"if x0.flags.num & {PLAIN} != {PLAIN} and x0.size <= {limit}:", "    x0 = x0.copy()"]
-        body += [f"kernel = compiled if size <= {limit} else {if_large}"]
-        body += [f"if kernel is None or not ({' and '.join(fits)}):", give_up, *allocations]
+        body += [f"kernel = compiled if size <= {limit} else {'None' if converts or inputs != xs else 'timed(size)'}"]
+        body += [f"if kernel is None or not ({_can_serve(task, arrays)}):", give_up]
+        body += [allocations[0] + " if out is None else out", *allocations[1:]]
         body += ["if len(shape) == 1:", "    " + launch(""), "else:", "    " + launch(".ravel()")]
 
     compiled = load_kernel(kernel)
     names = _NUMPY_NAMES | {"compiled": compiled, "otherwise": otherwise, "timed": _timer(kernel, compiled)}
     names |= dict(zip(_names("type", dtypes) + _names("storage", storages), dtypes + storages, strict=True))
     return written_out("run", [*xs, "out"], [*body, f"return {', '.join(results)}"], names)
+
+
+def _can_serve(task: Task, arrays: Sequence[str]) -> str:
+    """The condition that the named arrays, and `out`, can go to the kernel as they lie."""
+    conditions = ["shape", "size", *(f"{x}.shape == shape" for x in arrays[:-1])]
+    conditions += [f"{x}.flags.num & {PLAIN} == {PLAIN}" for x in arrays]
+    if task.wider or len(task.kernel.result_dtypes) > 1:
+        return " and ".join([*conditions, "out is None"])
+    suits = ["type(out) is ndarray", "out.flags.carray", "out.shape == shape", f"out.dtype == type{task.kernel.inputs}"]
+    for x in arrays:
+        is_order = x == "x0" and task.kernel.takes_order  # which must lie outside `out` if it is one element
+        suits += [f"not may_share_memory({x}, out)" if is_order else f"(out is {x} or not may_share_memory({x}, out))"]
+    return " and ".join([*conditions, f"(out is None or {' and '.join(suits)} and not recording())"])
 
 
 def _names(prefix: str, items: Sequence[Any]) -> list[str]:
