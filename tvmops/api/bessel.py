@@ -147,7 +147,7 @@ def ynp_zeros(n: float, nt: int) -> np.ndarray:
 
 
 def _zeros(op: str, n: float, nt: int) -> np.ndarray:
-    if not (np.isscalar(n) and np.isscalar(nt)):
+    if not all(map(np.isscalar, (n, nt))):
         raise ValueError(f"the arguments of {op}s must be scalars; {op}(v, index) takes arrays")
     if not (nt > 0 and nt % 1 == 0):
         raise ValueError(f"nt must be a positive integer, not {nt}")

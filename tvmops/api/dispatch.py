@@ -20,7 +20,6 @@ NUMBERS = frozenset((bool, int, float, complex))
 """They are weak: they take the precision of the arrays beside them."""
 _REAL = frozenset((*FLOATS, "bool", *SIGNED, *UNSIGNED))
 _INEXACT = frozenset((*FLOATS, *COMPLEX))
-_JUST_INT = frozenset([int])  # which leaves out a traced or symbolic whole number
 _REMEMBERED_PLANS = 4096
 
 _addressed = AddressedLibrary.by_class
@@ -50,7 +49,10 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
     if out is not None and (recording := RECORDING.get()):
         recording.check_write((*operands, *unpacked(out)))
     addressed = _addressed.get(type(operands[-1]))
-    if addressed and (not whole_numbers or _JUST_INT.issuperset(map(type, whole_numbers))):
+    for number in whole_numbers:
+        if type(number) is not int:  # it is traced or symbolic
+            addressed = None
+    if addressed:
         latest = _latest[op].get(mode)
         if out is None and latest and latest.whole_numbers == whole_numbers and latest.guard(operands):
             return latest.run(operands, None)

@@ -23,6 +23,7 @@ from ...api.dispatch import call, check_out, packed, prepare, unpacked
 from ...api.dynamo import UNREAD
 from ...api.functions.base import GraphFunction
 from ...api.libraries import with_numbers
+from ...api.operators import Function
 from ...graph.graph import Graph
 from ...ops import OPERATORS
 from ...runtime.library import AddressedLibrary
@@ -211,6 +212,7 @@ class PyTorch(TensorMemory):
 LIBRARY = PyTorch()
 AddressedLibrary.by_class.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), LIBRARY))
 never_compiled(call)
+never_compiled(Function._planned)
 never_compiled(GraphFunction.call)
 for _entry in UNREAD:
     never_compiled(_entry)
