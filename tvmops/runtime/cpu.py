@@ -11,7 +11,7 @@ from ..abi import ffi
 from ..abi.dtypes import dtype_named
 from ..abi.kernels import Kernel
 from .blocks import Blocks
-from .layout import OVERLAP_EFFORT, Layout, memory_order
+from .layout import OVERLAP_EFFORT, Layout
 from .modules import Compiled, load_kernel
 from .task import Task, storages_of
 from .threads import ONE_THREAD_BYTES, pace_of
@@ -58,14 +58,10 @@ def layout_model(shape: tuple[int, ...], inputs: Sequence[np.ndarray]) -> np.nda
     return None
 
 
-def empty_aligned(shape: tuple[int, ...], dtype: Any, model: np.ndarray | None = None) -> np.ndarray:
+def empty_aligned(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array that starts on a cache line. NumPy's own start on any multiple of 16 bytes."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
-    offset = -layout_of(memory).address % 64
-    if model is None or model.flags.c_contiguous:
-        return np.ndarray(shape, dtype, memory, offset)
-    axes = memory_order(model.strides)
-    return np.ndarray([shape[axis] for axis in axes], dtype, memory, offset).transpose(np.argsort(axes))
+    return np.ndarray(shape, dtype, memory, -layout_of(memory).address % 64)
 
 
 def run(task: Task, inputs: Sequence[np.ndarray], outs: Sequence[np.ndarray], are_new: bool = False) -> None:
