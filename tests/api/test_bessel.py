@@ -89,6 +89,7 @@ def test_higher_derivatives_in_frameworks():
     for f in (ivp, torch.compile(lambda v, z, n: ivp(v, z, n), backend="eager", fullgraph=True)):
         assert_same_bits((found := f(2, tensor, 2)).detach(), expected)
         np.testing.assert_allclose(torch.autograd.grad(found.sum(), tensor)[0], slope, rtol=1e-5)
+    assert_same_bits(ivp([2], tensor.detach(), 2), expected)
     np.testing.assert_allclose(jax.jit(lambda z: ivp(2, z, 2))(x), expected, rtol=1e-5)
     np.testing.assert_allclose(jax.grad(lambda z: ivp(2, z, 2).sum())(x), slope, rtol=1e-5)
 
@@ -96,6 +97,7 @@ def test_higher_derivatives_in_frameworks():
 def test_derivatives_under_jit_and_grad():
     x = sample(6, "float64")
     assert_same_bits(tvmops.jit(lambda x, n: ivp(0, x, n) + 0)(x, 2), ivp(0, x, 2))
+    assert tvmops.jit(lambda x, v: x * ivp(v, 2.0, 2))(sample(3), 1.0).dtype == "float32"
     np.testing.assert_allclose(tvmops.grad(ivp, 1)(0, x), ivp(0, x, 2), rtol=1e-12)
 
 

@@ -67,12 +67,15 @@ def _derivative(public: Callable[..., Any], op: str, v: Any, z: Any, n: Supports
         raise ValueError(f"n must be a non-negative integer, not {times}")
     if times < 2:
         return function(op, "grad" if times else "value")(v, z)
-    if not isinstance(v, Traced) and not isinstance(z, Traced):
-        library, _ = library_for((v, z))
+    if isinstance(v, Traced) or isinstance(z, Traced):
+        v, z = (x if type(x) in NUMBERS or isinstance(x, Traced) else as_array(x) for x in (v, z))
+    else:
+        library, leader = library_for((v, z))
         if (taken := library.take_over_function(public, op, (v, z), (times,))) is not NotImplemented:
             return taken
+        v, z = with_numbers((v, z))
+        v, z = (x if type(x) in NUMBERS or hasattr(x, "dtype") else library.accept(x, leader) for x in (v, z))
     # Shifting a narrow order would round it, so the sum is taken in the widest type and rounded once.
-    v, z = (x if type(x) in NUMBERS or isinstance(x, Traced) else as_array(x) for x in with_numbers((v, z)))
     wide_v, wide_z = _widened(v), _widened(z)
     with np.errstate(all="ignore"):
         total = _sum_over_orders(op, wide_v, wide_z, times)
@@ -91,7 +94,7 @@ def _sum_over_orders(op: str, v: Any, z: Any, times: int) -> Any:
         for up in range(times)
     ]
     total = functools.reduce(operator.add, terms)
-    if _dtype_of(total) in COMPLEX:
+    if _dtype_of(total) in COMPLEX or (isinstance(total, np.generic) and total == total):
         return total
     # Near z = 0 several terms may overflow with opposite signs. The one with the strongest pole then decides.
     strongest = where(v < 0, terms[0], terms[-1]) if op == "yv" else terms[0]
