@@ -15,6 +15,7 @@ from ....scalar.whole_numbers import nearest_integer
 from ..debye import debye_u, debye_v
 from .arithmetic import (
     DOUBLE,
+    Angle,
     angle,
     choose,
     multiply_add,
@@ -71,8 +72,8 @@ def _log_of_modulus(point: Point, v: Value, s: Complex) -> Value:
     return log_from_parts(k, f, *log_factors(f, DOUBLE)) * 0.5
 
 
-def _exp_of_eta(point: Point, v: Value, s: Complex, lead: Complex) -> tuple[Value, Complex]:
-    """e^(lead - v log((v + s) / w)), divided by i^v where w is steep, as the real exponent and the phase."""
+def _eta(point: Point, v: Value, s: Complex, lead: Complex) -> tuple[Value, Angle]:
+    """lead - v log((v + s) / w), as its real and imaginary parts. Where w is steep, less v quarter turns."""
     theta = angle((s + v).conjugate() * point.normalised[0])
     eta = Complex(fma(-v, _log_of_modulus(point, v, s), lead.real), fma(v, theta.radians, lead.imag))
     turns = (theta.quarter_turns - point.steepness) * v
@@ -81,11 +82,25 @@ def _exp_of_eta(point: Point, v: Value, s: Complex, lead: Complex) -> tuple[Valu
     square, is_near = u * u, norm(u) < _NEAR_TURNING_POINT
     tail = polynomial(square, [Fraction(2, 2 * k + 3) for k in range(_TERMS_OF_ATANH)])
     eta = choose(is_near, -(square * multiply_add(u * tail, v, s)), eta)
-    return eta.real, unit_circle(eta.imag, select(is_near, 0.0, turns))
+    return eta.real, Angle(select(is_near, 0.0, turns), eta.imag)
+
+
+def _exponential(point: Point, sign: int, real: Value, imag: Angle) -> tuple[Complex, Value]:
+    """e^(sign eta) / w^times, and for a spherical function times sqrt(pi / (2 w)). Its real exponent is kept apart."""
+    if not (point.times or point.spherical):
+        phase = unit_circle(imag.radians, imag.quarter_turns)
+        return (phase, real) if sign > 0 else (phase.conjugate(), -real)
+    (near_one, twos), power = point.normalised, point.times + point.spherical / 2
+    theta, inverse = angle(near_one), 1.0 / square_root(norm(near_one))
+    turns, size = theta.quarter_turns * -power, math.prod([inverse] * point.times)
+    if point.spherical:
+        turns, size = fma(point.steepness, 0.5, turns), square_root(inverse * (math.pi / 2)) * size
+    phase = unit_circle(fma(imag.radians, sign, theta.radians * -power), fma(imag.quarter_turns, sign, turns))
+    return phase * size, fma(real, sign, twos * (-power * ln2()))
 
 
 def expansion(point: Point, lanes: Value) -> Solutions:
-    w, zero, (near_one, twos) = point.w, point.order.like(0.0), point.normalised
+    w, zero = point.w, point.order.like(0.0)
     modulus, is_turning = square_root(norm(w)), ~converges(point)
     # The steps are a multiple of 4, so that i^v is the same at both ends.
     distance = fma(cube_root_or_more(modulus), 11.0, 10.0) + (point.v - modulus)
@@ -94,7 +109,6 @@ def expansion(point: Point, lanes: Value) -> Solutions:
 
     s, is_split = upper_root(_square_of_root(v, w)), (modulus > v * SPLIT_FROM) & ~is_turning
     lead = choose(is_split, reciprocal(s + w) * (v * v), s)  # s - w, or s
-    exponent, phase = _exp_of_eta(point, v, s, lead)
 
     # Each function, and w times its derivative.
     (i, k), (i_excess, k_excess) = (_sums(row, v, reciprocal(s)) for row in (debye_u, _v_less_u))
@@ -108,21 +122,20 @@ def expansion(point: Point, lanes: Value) -> Solutions:
     i_slope = choose(is_turning, multiply_add(i, point.v, w * i_pair[1]), i_slope)
     k_slope = choose(is_turning, multiply_add(k, point.v, -(w * k_pair[1])), k_slope)
 
-    amplitude, rate = reciprocal_root(s, math.sqrt(2 / math.pi)), select(is_split, 1.0, zero)
     if point.spherical:
-        amplitude *= reciprocal_root(choose(point.is_steep, -near_one.times_i(), near_one), math.sqrt(math.pi / 2))
         i_slope, k_slope = i_slope - i * 0.5, k_slope - k * 0.5
-    for _ in range(point.times):
-        amplitude *= reciprocal(near_one)
 
-    def term(value: Complex, slope: Complex, rate: Value, factor: Complex, exponent: Value) -> Term:
-        derivatives = times_powers(by_equation(point, value, slope, rate)[::-1], w)[::-1]
-        power = point.times + point.spherical / 2
-        return Term([each * factor for each in derivatives], fma(twos, -power * ln2(), exponent) if power else exponent)
+    amplitude, rate = reciprocal_root(s, math.sqrt(2 / math.pi)), select(is_split, 1.0, zero)
+    eta = _eta(point, v, s, lead)
+
+    def term(sign: int, value: Complex, slope: Complex, factor: Complex) -> Term:
+        derivatives = times_powers(by_equation(point, value, slope, rate * sign)[::-1], w)[::-1]
+        phase, exponent = _exponential(point, sign, *eta)
+        return Term([each * (factor * phase) for each in derivatives], exponent)
 
     return Solutions(
-        term(i, i_slope, rate, amplitude * phase * 0.5, exponent),
-        term(k, k_slope, -rate, amplitude * phase.conjugate(), -exponent),
+        term(1, i, i_slope, amplitude * 0.5),
+        term(-1, k, k_slope, amplitude),
         is_split,
         rate,
         # Between this line and the Stokes line, K is negligible beside I.

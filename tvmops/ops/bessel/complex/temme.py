@@ -58,7 +58,10 @@ def series(point: Point, lanes: Value) -> Solutions:
     w, order, times, zero = point.w, point.order, point.times, point.order.like(0.0)
     near_one, twos = point.normalised
     theta, log_size = angle(near_one), fma(twos - 1.0, ln2(), logarithm(norm(near_one), DOUBLE) * 0.5)
-    log = Complex(log_size, fma(theta.quarter_turns, pi() / 2, theta.radians))
+    # The angle in this logarithm adds a multiple of I to K. Where that is negligible, all that would be left of it is
+    # its rounding error, which could make the smaller part of K overflow.
+    is_i_negligible = point.v * log_size < -100.0
+    log = Complex(log_size, select(is_i_negligible, 0.0, fma(theta.quarter_turns, pi() / 2, theta.radians)))
 
     whole, recurrence = nearest_integer(point.v), WithoutPowers(w * w * 0.25)
     mu = point.v - whole
