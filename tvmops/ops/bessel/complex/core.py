@@ -1,7 +1,7 @@
 """Any combination of I and K at a point of the first quadrant, or a derivative of it.
 
 region                                       method
-|w| >= 20 and v^2 <= 2 |w|                   `hankel.py`
+|w| >= 18 and v^2 <= 2.5 |w|                 `hankel.py`
 |w| up to about 3, and v < 44                `temme.py`
 |w| < 64, where Debye's expansions fail      `weniger.py`
 all the rest                                 `debye.py`

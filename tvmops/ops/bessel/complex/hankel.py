@@ -10,9 +10,9 @@ from .arithmetic import norm, polynomial, reciprocal
 from .derivatives import times_powers
 from .point import Point, Solutions, Term
 
-RADIUS = 20.0
-SQUARED_ORDER_PER_MODULUS = 2.0
-_TERMS = 18  # the next is below 1e-14
+RADIUS = 18.0
+SQUARED_ORDER_PER_MODULUS = 2.5
+_TERMS = 20  # the next is below 3e-14
 _HUGE, _SHRINK = 2.0**500, 2.0**-600
 _VANISHING = -(2.0**1000)  # an exponent that only the largest floats outweigh
 

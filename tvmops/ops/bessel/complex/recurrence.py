@@ -16,8 +16,8 @@ _MOST_TURNS = 2048  # enough to cross the turning point at the order 10^6
 
 
 class Recurrence(Protocol):
-    def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
-        """The next member, upward for K and downward for I, from the member of this order and the one behind it."""
+    def run(self, order: Value, direction: int, steps: int, behind: Complex, this: Complex) -> list[Complex]:
+        """From the member of an order and the one behind it, to the pair so many steps on: up for K, down for I."""
 
     def weighted(self, behind: Complex) -> Complex:
         """The share of `behind` in a step."""
@@ -37,9 +37,12 @@ class Plain(NamedTuple):
         residual = multiply_add(-w, two_over_w, from_real(v.like(2.0)))
         return cls(two_over_w, residual * two_over_w * (v * 0.5))
 
-    def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
+    def run(self, order: Value, direction: int, steps: int, behind: Complex, this: Complex) -> list[Complex]:
         gain = multiply_add(self.two_over_w, order, self.correction) if self.correction else self.two_over_w * order
-        return multiply_add(gain, this, behind)
+        for _ in range(steps):
+            behind, this = this, multiply_add(gain, this, behind)
+            gain += self.two_over_w if direction > 0 else -self.two_over_w
+        return [behind, this]
 
     def weighted(self, behind: Complex) -> Complex:
         return behind
@@ -50,8 +53,10 @@ class WithoutPowers(NamedTuple):
 
     quarter_square: Complex
 
-    def step(self, order: Value, this: Complex, behind: Complex) -> Complex:
-        return multiply_add(this, order, self.weighted(behind))
+    def run(self, order: Value, direction: int, steps: int, behind: Complex, this: Complex) -> list[Complex]:
+        for _ in range(steps):
+            behind, this, order = this, multiply_add(this, order, self.weighted(behind)), order + direction
+        return [behind, this]
 
     def weighted(self, behind: Complex) -> Complex:
         return self.quarter_square * behind
@@ -64,32 +69,22 @@ def cube_root_or_more(x: Value) -> Value:
 
 
 def steps_for_i(point: Point) -> Value:
-    """How far above the order Miller's algorithm must start, for its error to fall to 1e-15."""
+    """How far above the order Miller's algorithm must start, for its error to fall to 1e-14."""
     modulus = square_root(norm(point.w))
-    return fma(cube_root_or_more(modulus), 7.0, at_least(modulus - point.v, 0.0))
-
-
-def _run(
-    recurrence: Recurrence, base: Value, direction: int, counts: tuple[Value, Value], pair: list[Complex], lanes: Value
-) -> list[Complex]:
-    """From the members behind and at the order base + counts[0], to those at base + counts[1], two steps at a time."""
-
-    def step(count: Value, behind: Complex, this: Complex) -> tuple[Complex, Complex]:
-        ahead = recurrence.step(base + count, this, behind)
-        return ahead, recurrence.step(base + (count + direction), ahead, this)
-
-    def going(count: Value) -> Value:
-        return lanes & (count < counts[1] if direction > 0 else count > counts[1])
-
-    return iterate("recurrence", _MOST_TURNS, (counts[0], 2 * direction), going, step, pair)
+    return fma(cube_root_or_more(modulus), 6.5, at_least(modulus - point.v, 0.0))
 
 
 def k_upward(recurrence: Recurrence, start: Value, steps: Value, pair: list[Complex], lanes: Value) -> list[Complex]:
     """From K at the orders `start` and start + 1, to K at those that are so many steps higher."""
-    (this, above), odd = pair, is_odd(steps)
-    pair = [choose(odd, above, this), choose(odd, recurrence.step(start + 1.0, above, this), above)]
-    first = select(odd, 2.0, steps.like(1.0))
-    return _run(recurrence, start, 1, (first, steps + 1.0), pair, lanes)
+    odd = is_odd(steps)
+    return iterate(
+        "upward",
+        _MOST_TURNS,
+        (select(odd, 2.0, steps.like(1.0)), 2),
+        lambda count: lanes & (count <= steps),
+        lambda count, *pair: recurrence.run(start + count, 1, 2, *pair),
+        [choose(odd, *both) for both in zip(recurrence.run(start + 1.0, 1, 1, *pair), pair, strict=True)],
+    )
 
 
 def i_downward(
@@ -97,10 +92,15 @@ def i_downward(
 ) -> list[Complex]:
     """I at so many orders from v up, two at least. With k, the pair at v and v + 1, its Wronskian is 1."""
     last = max(count, 2) - 2
-    first = fma(nearest_integer(fma(steps, 0.5, 1.0)), 2.0, last)
-    start = [from_real(v.like(0.0)), from_real(v.like(1.0))]
-    falling = _run(recurrence, v, -1, (first, v.like(last)), start, lanes)
+    falling = iterate(
+        "downward",
+        _MOST_TURNS,
+        (fma(nearest_integer(fma(steps, 0.25, 0.5)), 4.0, last), -4),
+        lambda above: lanes & (above > last),
+        lambda above, *pair: recurrence.run(v + above, -1, 4, *pair),
+        [from_real(v.like(0.0)), from_real(v.like(1.0))],
+    )
     for above in range(last, 0, -1):
-        falling.append(recurrence.step(v + above, falling[-1], falling[-2]))
+        falling.append(recurrence.run(v + above, -1, 1, *falling[-2:])[1])
     factor = reciprocal(multiply_add(falling[-1], k[1], recurrence.weighted(falling[-2]) * k[0]))
     return [each * factor for each in reversed(falling)]

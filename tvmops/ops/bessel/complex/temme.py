@@ -20,7 +20,7 @@ from .recurrence import WithoutPowers, i_downward, k_upward
 HEIGHT = 3.3  # of the ellipse within which it serves. That is narrower than high, since the terms cancel for a real w.
 HIGHEST_ORDER = 44.0  # from here on, Debye's expansion serves throughout the ellipse
 _TERMS = 14
-_STEPS_FOR_I = 14.0
+_STEPS_FOR_I = 15.0
 _LEAST_MU = 2.0**-100  # stands in for 0 in a quotient whose limit is wanted
 _LARGEST_EXPONENT = 690.0  # a larger power of 1 / w is only ever multiplied by w^2, which is then zero
 
