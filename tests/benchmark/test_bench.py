@@ -10,7 +10,7 @@ import pytest
 from programs import run_python
 
 import tvmops
-from tvmops.abi.kernels import Kernel, catalogue, modes_of
+from tvmops.abi.kernels import Kernel, catalogue
 from tvmops.accuracy.floats import widened
 from tvmops.benchmark import functions, timing
 from tvmops.benchmark.cases import DISTRIBUTIONS, LAYOUTS, Case
@@ -19,9 +19,9 @@ from tvmops.benchmark.summary import summarise
 from tvmops.benchmark.timing import Measurement
 from tvmops.cli import main
 from tvmops.tooling import libraries
-from tvmops.tooling.libraries import Library, own_function
+from tvmops.tooling.libraries import Library
 
-VALUES = [kernel for kernel in catalogue(dtypes=["float64"]) if kernel.mode == "value"]
+COMPARED = [k for k in catalogue(dtypes=["float64", "complex128"]) if k.mode != "grad2" or k.takes_order]
 
 
 def bench(*arguments):
@@ -42,27 +42,21 @@ def peers():
     jax.config.update("jax_enable_x64", before)
 
 
-@pytest.mark.parametrize("mode", ["value", "vjp"])
-@pytest.mark.parametrize("op", [kernel.op for kernel in VALUES if not kernel.takes_order])
-def test_peers_compute_the_same_function(op, mode, peers):
-    x = case(op, dtype="float64").values()
-    arrays = [x] if mode == "value" else [x, np.full_like(x, 1.5)]
-    calls = {peer: peer.prepare(op, *map(peer.send, arrays)) for peer in peers}
-    assert mode == "vjp" or sum(call is not None for call in calls.values()) >= 2
-    for peer, call in calls.items():
-        if call:
-            np.testing.assert_allclose(peer.fetch(call()), own_function(op, mode)(*arrays), rtol=1e-5, atol=1e-5)
+@pytest.mark.parametrize("kernel", COMPARED, ids=lambda kernel: kernel.name)
+def test_peers_compute_the_same_function(kernel, peers):
+    contenders = timing.contenders_for(Case(kernel, (6, 10), "uniform", "contiguous"), Library(), peers, threads=1)
+    own, _ = contenders.pop(timing.OWN).call(), contenders.pop(timing.COPY)
+    if kernel.mode == "value" and kernel.dtype == "float64":
+        assert len(contenders) >= (2 if kernel.signature.core_axes or kernel.spec.one_variable else 1)
+    for name, contender in contenders.items():
+        if not kernel.op.startswith("log_"):  # these are timed beside the scaled forms
+            tolerance = {"rtol": 1e-7} if name == "SciPy" and kernel.takes_order else {"rtol": 1e-5, "atol": 1e-5}
+            np.testing.assert_allclose(np.asarray(contender.call()), own, **tolerance, err_msg=name)
 
 
-@pytest.mark.parametrize("op", [kernel.op for kernel in VALUES if kernel.takes_order])
-def test_scipy_is_timed_on_the_same_function_of_an_order(op):
-    scipy, (v, x) = libraries.SciPy(), case(op, dtype="float64").arguments()
+def test_orders_and_arguments_have_their_typical_ranges():
+    v, x = case("kv", dtype="float64").arguments()
     assert 0 <= v.min() < 5 and 45 < v.max() < 50 and 0.1 < x.min() < 10 and 90 < x.max() < 100
-    calls = {mode: scipy.prepare_derivative(op, orders, v, x) for mode, orders in modes_of(op).items()}
-    assert calls["value"]
-    for mode, call in calls.items():
-        if call and not op.startswith("log"):
-            np.testing.assert_allclose(call(), own_function(op, mode)(v, x), rtol=1e-7)
 
 
 def test_the_inputs_that_are_for_orders_leave_other_operators_out():
@@ -109,18 +103,31 @@ def test_contenders_take_turns_and_keep_their_best(monkeypatch):
     assert measurement.seconds == {"tvmops": 2, "copy": 1, "peer": 2}
 
 
-def test_a_gpu_is_timed_between_events():
-    log = []
+def test_a_gpu_is_timed_by_its_own_clock_and_not_by_the_launch():
+    """As on a GPU, a launch only queues its work, and an event has no time until the queue has reached it."""
+    queue = [7.0]  # milliseconds of earlier work
 
-    def event(**options):
-        return SimpleNamespace(
-            record=lambda: log.append("record"), synchronize=lambda: log.append("wait"), elapsed_time=lambda end: 250
-        )
+    class Event:
+        def __init__(self, enable_timing=False):
+            self.has_timing, self.time = enable_timing, None
 
-    library = libraries.PyTorch("cuda")
-    library.module = SimpleNamespace(cuda=SimpleNamespace(Event=event))
-    assert library.seconds(lambda: log.append("work")) == 0.25
-    assert log == ["record", "work", "record", "wait"]
+        def record(self):
+            queue.append(self)
+
+        def synchronize(self):
+            now = 0.0
+            for item in queue[: queue.index(self) + 1]:
+                if isinstance(item, Event):
+                    item.time = now if item.has_timing else None
+                else:
+                    now += item
+
+        def elapsed_time(self, end):
+            return end.time - self.time
+
+    pytorch = libraries.PyTorch("cuda")
+    pytorch.module = SimpleNamespace(cuda=SimpleNamespace(Event=Event))
+    assert pytorch.seconds(lambda: queue.extend([100.0, 150.0])) == 0.25
 
 
 def test_the_summary_is_of_leads_over_the_fastest_peer():

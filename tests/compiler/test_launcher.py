@@ -27,6 +27,7 @@ from tvmops.runtime import driver
 from tvmops.runtime import fused_kernels as libraries
 from tvmops.runtime.driver import ask, call
 from tvmops.sass.listing import images_of
+from tvmops.tuning.build import plan
 
 X = np.linspace(0.1, 40, 1001, dtype="float32")
 
@@ -169,7 +170,10 @@ x = tvm.te.placeholder([4], "float32")
 te.compile([x], [te.abs(x)], "cuda")
 assert "TVM_COMPILE_FORCE_FALLBACK" not in os.environ
 """
-    (tmp_path / "objects").mkdir()
+    # A build has hundreds of files for sum, where and the like. All but one come from the cache.
+    (cache := tmp_path / "objects" / "cuda").mkdir(parents=True)
+    for unit in plan(TARGETS["cuda"], []).units[1:]:
+        (cache / unit.path.name).symlink_to(unit.path)
     references = next((home() / "objects").glob("*.npz"))
     (tmp_path / "objects" / references.name).symlink_to(references)
     path = os.pathsep.join([os.environ["LD_LIBRARY_PATH"], str(fake_gpu.CUDA / "lib")])

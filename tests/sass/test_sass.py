@@ -11,13 +11,13 @@ from kernel_hosts import module_of
 import tvmops
 from tvmops.abi.kernels import catalogue
 from tvmops.cli import main
-from tvmops.ops import Triangle
 from tvmops.sass.counts import count
 from tvmops.sass.listing import Function, images_of, parse_instructions
 from tvmops.sass.paths import common_path, is_wide
 from tvmops.sass.report import static_counts
 from tvmops.sass.stages import arguments_for, launches_of
 from tvmops.sass.trace import trace
+from tvmops.scalar.formats import width
 
 # The usual shape of a kernel. A star marks the common path.
 LISTING = """
@@ -75,7 +75,7 @@ def parsed(listing):
 
 
 def counted(listing, local_bytes=0):
-    return count(Function(32, local_bytes, parsed(listing)), "float64")
+    return count(Function(32, local_bytes, parsed(listing)), ["float64"])
 
 
 def test_a_sort_counts_a_round_of_the_costlier_side_for_each_element_and_one_of_the_cheaper():
@@ -112,10 +112,10 @@ def test_spills_and_lost_wide_accesses_are_problems():
     assert counted(LISTING.replace("STG.E.128", "STG.E.64")).problems == ["no 128-bit store"]
 
 
-def arrays_read(kernel):
-    if isinstance(kernel.operator, Triangle):
+def loads_for_each_store(kernel):
+    if kernel.signature.core_axes:
         return int(kernel.mode in ("value", "vjp"))
-    return kernel.inputs
+    return sum(map(width, kernel.input_dtypes)) / sum(map(width, kernel.result_dtypes))
 
 
 @functools.cache
@@ -130,7 +130,7 @@ def test_no_kernel_spills_or_loses_a_wide_access(architecture):
     found = [(kernel, counts) for kernel, (_, by_size) in counted.items() for counts in by_size]
     assert [(kernel.name, counts.problems) for kernel, counts in found if counts.problems] == []
     loads = {(kernel, counts.wide_loads / counts.wide_stores) for kernel, counts in found if counts.in_vectors}
-    assert loads == {(kernel, arrays_read(kernel)) for kernel in catalogue() if not kernel.takes_order}
+    assert loads == {(kernel, loads_for_each_store(kernel)) for kernel, counts in found if counts.in_vectors}
     assert all(counts.fp64_instructions > 100 for _, counts in found if not counts.in_vectors)
 
 

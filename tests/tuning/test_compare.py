@@ -55,7 +55,7 @@ def test_every_source_of_schedules_is_timed_and_plotted(tmp_path, capsys):
 
 
 def test_the_curve_ends_where_the_table_does(monkeypatch):
-    """A lucky trial that lost its rematch is a dot, and the line stays down."""
+    """A lucky trial that lost its confirmation is a dot, and the line stays down."""
     lucky, real = SPACE.points[1:3]
     trials = [
         made_up("trial", lucky, {"small": 1.27, "cache": 1.27}),
@@ -80,10 +80,10 @@ def test_the_curve_ends_where_the_table_does(monkeypatch):
 
 
 def test_timings_that_spread_get_a_warning(monkeypatch, capsys):
-    def race(self, kernel, programs, shapes, rounds, with_copy=False):
+    def time_in_turns(self, kernel, programs, shapes, rounds, copy_bytes=False):
         return [[[1, 1, 1], [1, 2, 4.6], [1, 1, 1]] for _ in shapes]
 
-    monkeypatch.setattr(Worker, "race", race)
+    monkeypatch.setattr(Worker, "time_in_turns", time_in_turns)
     assert main([*COMPARE, "--sizes", "1k"]) == 0
     printed = capsys.readouterr()
     assert [("naive" in line) for line in printed.out.splitlines() if "noisy" in line] == [True]

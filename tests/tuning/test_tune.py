@@ -37,7 +37,7 @@ from tvmops.cli import main
 from tvmops.compiler.objects import Unit
 from tvmops.tuning import records, store, tuner
 from tvmops.tuning.records import key_of
-from tvmops.tuning.worker import Program, Worker
+from tvmops.tuning.worker import Compiled, Worker
 
 FAULTY = """
 int __tvm_ffi_crashes(void) { return *(volatile int*)0; }
@@ -92,7 +92,9 @@ def test_a_search_that_ends_early_says_why(capsys):
 @pytest.mark.parametrize(("seconds", "warnings"), [([1.0, 1.01, 1.02], 0), ([1.0, 2.0, 4.6], 1)])
 def test_timings_that_spread_get_a_warning(monkeypatch, capsys, seconds, warnings):
     monkeypatch.setattr(
-        Worker, "race", lambda self, kernel, programs, shapes, *_, **__: [[seconds] * len(programs)] * len(shapes)
+        Worker,
+        "time_in_turns",
+        lambda self, kernel, programs, shapes, *_, **__: [[seconds] * len(programs)] * len(shapes),
     )
     assert len(tuning.tune(**ONLY_SQRT, trials=1, logs="logs")["warnings"]) == warnings
     assert capsys.readouterr().err.count("45% for sqrt.value.float32") == warnings
@@ -126,16 +128,16 @@ def replace_programs(tmp_path, monkeypatch):
     run(required("cc"), "-shared", "-fPIC", source, "-o", library := tmp_path / "faulty.so")
 
     def replace(*symbols, default=False):
-        waiting, real = list(symbols), tuner.compile_programs
+        waiting, real = list(symbols), tuner.compile_candidates
 
-        def compile_programs(*arguments):
+        def compile_candidates(*arguments):
             programs = real(*arguments)
             for key in programs:
                 if waiting and (key == key_of(SPACE.default)) == default:
-                    programs[key] = Program(str(library), waiting.pop(0))
+                    programs[key] = Compiled(str(library), waiting.pop(0))
             return programs
 
-        monkeypatch.setattr(tuner, "compile_programs", compile_programs)
+        monkeypatch.setattr(tuner, "compile_candidates", compile_candidates)
 
     return replace
 

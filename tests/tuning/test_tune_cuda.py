@@ -27,11 +27,11 @@ from tvmops.abi.targets import TARGETS
 from tvmops.compiler.cuda import nvrtc
 from tvmops.runtime import driver, identity
 from tvmops.tuning import kit, records, remote, sizes, store, timer
-from tvmops.tuning.candidates import compile_programs
+from tvmops.tuning.candidates import compile_candidates
 from tvmops.tuning.points import points_of
 from tvmops.tuning.records import Device, key_of
 from tvmops.tuning.space import space_of
-from tvmops.tuning.worker import Program
+from tvmops.tuning.worker import Compiled
 
 CUDA = TARGETS["cuda"]
 
@@ -67,12 +67,12 @@ def test_compare_times_each_schedule_and_the_copy_in_graphs():
 def test_a_fleets_server_runs_the_timer_without_tvmops(tmp_path):
     """TVM's own CUDA runtime cannot run on the fake driver, so the timer gets addresses, which it copies between."""
     space = space_of(SQRT, CUDA)
-    (program,) = compile_programs(FAKE_GPU, {"default": space.by_size({})}, tmp_path).values()
+    (program,) = compile_candidates(FAKE_GPU, {"default": space.by_size({})}, tmp_path).values()
     server = rpc.Server("127.0.0.1", 29400, 29500, silent=True)
     try:
         hardware = object.__new__(remote.Remote)
         hardware.device, hardware._session, hardware._modules = "cuda", rpc.connect("127.0.0.1", server.port), {}
-        assert hardware.turn(Program(program.library, timer.COPY), (0, 0, 0))() == 1e-3
+        assert hardware.turn(Compiled(program.library, timer.COPY), (0, 0, 0))() == 1e-3
     finally:
         server.terminate()
 
@@ -135,7 +135,7 @@ def test_a_missing_driver_is_named(monkeypatch):
 def test_nvrtc_compiles_cuda_candidates(tmp_path):
     space = space_of(Kernel("i0e", "vjp", "bfloat16"), CUDA)
     points = [*spanning(space)[2:3], random.Random(0).choice(space.points)]
-    assert len(compile_programs(FAKE_GPU, {key_of(point): space.function(point) for point in points}, tmp_path)) == 2
+    assert len(compile_candidates(FAKE_GPU, {key_of(point): space.function(point) for point in points}, tmp_path)) == 2
 
 
 def test_a_gpus_winners_are_built_for_it_on_a_machine_without_one(tmp_path):

@@ -48,13 +48,13 @@ def damped(tmp_path, monkeypatch):
 @pytest.fixture
 def lead(monkeypatch):
     """Programs run and are checked, but every candidate seems `lead[0]` times as fast as the default."""
-    factor, real = [2.0], Worker.race
+    factor, real = [2.0], Worker.time_in_turns
 
-    def race(self, kernel, programs, shapes, rounds, **options):
-        races = real(self, kernel, programs, shapes, min(rounds, 1), **options)
-        return [[[1e-3 / factor[0] if place else 1e-3] * rounds for place in range(len(each))] for each in races]
+    def time_in_turns(self, kernel, programs, shapes, rounds, **options):
+        timed = real(self, kernel, programs, shapes, min(rounds, 1), **options)
+        return [[[1e-3 / factor[0] if place else 1e-3] * rounds for place in range(len(each))] for each in timed]
 
-    monkeypatch.setattr(Worker, "race", race)
+    monkeypatch.setattr(Worker, "time_in_turns", time_in_turns)
     return factor
 
 
@@ -162,7 +162,7 @@ def test_a_candidate_that_gives_other_bits_is_refused(damped, lead, monkeypatch)
     real = FusedSpace.function
 
     def function(space, decisions):
-        wrong = FusedSpace(space.kernel, other.fusion, space.target, space.example, space.traffics)
+        wrong = FusedSpace(space.kernel, other.fusion, space.target, space.problem, space.traffics)
         return real(space if decisions == space.default else wrong, decisions)
 
     monkeypatch.setattr(FusedSpace, "function", function)
@@ -225,7 +225,7 @@ def test_the_commands_tune_compare_and_plot(tmp_path, capsys):
     assert all(row["speedup"] == 1 for row in rows if not row["differences"])
     assert rows[-1]["differences"] == {"tile": 256}
     assert rows[-1]["gigabytes_per_second"] == pytest.approx(8 * 4000 / rows[-1]["seconds"] / 1e9)
-    assert "as the rematch confirmed" in (tmp_path / "p.svg").read_text()
+    assert "as the confirmation confirmed" in (tmp_path / "p.svg").read_text()
     assert main(["compare", "--function", "model.py:damped", "--example", "model.py:example", "--recorded"]) == 0
     assert f"as recorded on {HERE}" in capsys.readouterr().out
 

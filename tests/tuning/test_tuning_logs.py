@@ -330,12 +330,15 @@ def shipped():
     return log.records
 
 
-def test_the_shipped_logs_are_current_and_cover_every_value(shipped):
+def test_the_shipped_logs_are_current_and_cover_every_real_value_of_their_operators(shipped):
     """A GPU's may be stale, since most machines cannot renew them."""
     history = History(record for record in shipped if record.device.target != "cuda")
     assert not history.stale(), "run python -m tvmops.tuning.renew"
     for device in {record.device for record in history.records}:
-        sizes = {kernel: space_of(kernel, TARGET).shapes.keys() for kernel in catalogue() if kernel.mode == "value"}
+        tuned = {file.stem for file in (PACKAGE / "tuning_logs" / store.folder_name(device)).iterdir()}
+        assert len(tuned) >= 36, "an operator has lost its log"
+        values = [k for k in catalogue(tuned) if k.mode == "value" and not k.signature.is_complex(k.dtype)]
+        sizes = {kernel: space_of(kernel, TARGET).shapes.keys() for kernel in values}
         assert [kernel.name for kernel in sizes if chosen(history.of(kernel, device)).keys() != sizes[kernel]] == []
 
 
@@ -357,9 +360,7 @@ def test_the_defaults_of_earlier_releases_are_known(shipped):
     known = [(each, timing) for each in unchanged for timing in each.timings.values() if timing.is_default]
     assert {record.device.target for record, timing in known if timing.default is None} == {"cuda", "avx512"}
     for record, timing in known:
-        assert (
-            migration.raced_default(space_of(record.kernel, TARGETS[record.device.target]), timing) == record.decisions
-        )
+        assert migration.default_of(space_of(record.kernel, TARGETS[record.device.target]), timing) == record.decisions
 
 
 def test_a_log_of_the_last_release_opens_whole(tmp_path):

@@ -12,8 +12,8 @@ from tvmops.abi.kernels import Kernel
 from tvmops.tuning import problems, samples
 from tvmops.tuning.devices import Local
 from tvmops.tuning.samples import for_operators
-from tvmops.tuning.stage import Stage
 from tvmops.tuning.worker import Worker
+from tvmops.tuning.worker_process import Harness
 
 J0, KV = Kernel("j0", "vjp", "bfloat16"), Kernel("kv", "value", "float32")
 IMAGE = np.arange(12.0).reshape(3, 4)
@@ -54,15 +54,17 @@ def test_a_huge_sample_is_never_copied_whole():
 
 def test_a_worker_hands_its_sample_to_the_timed_and_the_checked_calls():
     with Worker("cpu", sample=for_operators(IMAGE)) as worker:
-        stage = Stage(Local(), J0, worker._settings["sample"])
-    stage.race([], (30,), 0, with_copy=False)
-    for x in (stage._arguments[(30,), None][0][0], stage._checks[-1][1][0]):
+        harness = Harness(Local(), problems.OperatorProblem(J0), worker._settings["sample"])
+    harness.time_in_turns([], (30,), 0)
+    for x in (harness._arguments[(30,), None][0][0], harness._checks[-1][1][0]):
         assert x.view(ml_dtypes.bfloat16)[:30].tolist() == [*range(12), *range(12), *range(6)]
 
 
 def test_an_order_is_one_number_or_goes_with_its_x_or_is_typical():
     def arguments(sample):
-        return [each.tolist() for each in problems.typical_calls(KV, (12,), for_operators(sample))[0].arguments[:2]]
+        return [
+            each.tolist() for each in problems.OperatorProblem(KV).timed((12,), for_operators(sample))[0].arguments[:2]
+        ]
 
     assert arguments((2.5, IMAGE)) == [[2.5], list(range(12))]
     assert arguments((np.arange(3)[:, None], IMAGE)) == [[0] * 4 + [1] * 4 + [2] * 4, list(range(12))]
@@ -71,8 +73,12 @@ def test_an_order_is_one_number_or_goes_with_its_x_or_is_typical():
 
 @pytest.mark.parametrize("count", [1000, 62_500, 1 << 20])
 def test_typical_values_are_half_smooth_at_every_size(count):
-    for half, rising in ((None, 0.75), ("shuffled", 0.5), ("smooth", 1)):
-        x = problems.typical_calls(Kernel("j0", "value", "float32"), (count,), half=half)[0].arguments[0]
+    for ordering, rising in ((None, 0.75), ("shuffled", 0.5), ("smooth", 1)):
+        x = (
+            problems.OperatorProblem(Kernel("j0", "value", "float32"))
+            .timed((count,), ordering=ordering)[0]
+            .arguments[0]
+        )
         assert (np.diff(x) >= 0).mean() == pytest.approx(rising, abs=0.03)
 
 
@@ -87,8 +93,8 @@ def test_typical_values_are_half_smooth_at_every_size(count):
         (saved(IMAGE, np.savez), "not a whole .npy file"),
         (pickle.dumps(IMAGE), "not a whole .npy file"),
         (saved(np.array([1.0, None])), "not a whole .npy file"),
-        (saved(IMAGE + 1j), "real numbers, not complex128"),
-        (saved(np.array(["1.5"])), "real numbers"),
+        ((IMAGE + 1j, IMAGE), "order must hold real numbers"),
+        (saved(np.array(["1.5"])), "must hold numbers"),
         (saved(IMAGE.astype(ml_dtypes.bfloat16)), "save it as float32"),
         (saved(IMAGE[:0]), "no elements"),
     ],

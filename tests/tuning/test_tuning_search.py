@@ -1,4 +1,4 @@
-"""The search spaces, the cost model and the rules of a rematch. Timings here are scripted, not measured."""
+"""The search spaces, the cost model and the rules of a confirmation. Timings here are scripted, not measured."""
 
 import math
 import random
@@ -13,13 +13,13 @@ from tvm import tirx
 from tvmops.abi.kernels import Kernel
 from tvmops.abi.targets import TARGETS
 from tvmops.tuning import sizes, study
-from tvmops.tuning.candidates import compile_programs
-from tvmops.tuning.contest import REMATCH_ROUNDS, Contest, beats
+from tvmops.tuning.candidates import compile_candidates
 from tvmops.tuning.history import History, chosen
+from tvmops.tuning.measurer import CONFIRMATION_ROUNDS, Measurer, beats
 from tvmops.tuning.records import key_of
 from tvmops.tuning.search import Search, Searcher
-from tvmops.tuning.space import Space, space_of
-from tvmops.tuning.worker import CandidateFailed, Program, Worker
+from tvmops.tuning.space import KernelSpace, space_of
+from tvmops.tuning.worker import CandidateFailed, Compiled, Worker
 
 DEFAULT, (FIRST, SECOND) = SPACE.default, OTHERS[:2]
 
@@ -28,13 +28,13 @@ DEFAULT, (FIRST, SECOND) = SPACE.default, OTHERS[:2]
 def test_points_across_the_space_give_the_defaults_bits(tmp_path, name):
     space = space_of(Kernel(*name.split(".")), TARGET)
     points = [space.default, space.points[-1], *random.Random(0).sample(space.points[1:-1], 3)]
-    programs = compile_programs(HERE, {key_of(point): space.function(point) for point in points}, tmp_path)
+    programs = compile_candidates(HERE, {key_of(point): space.function(point) for point in points}, tmp_path)
     with Worker("cpu") as worker:
-        (seconds,) = worker.race(space.kernel, list(programs.values()), [space.shapes["small"]], rounds=1)
+        (seconds,) = worker.time_in_turns(space.problem, list(programs.values()), [space.shapes["small"]], rounds=1)
     assert len(set(programs.values())) == len(seconds) == 5
 
 
-class OnlyTheDefaultWrites(Space):
+class OnlyTheDefaultWrites(KernelSpace):
     def function(self, decisions):
         def never(loop):
             return tirx.For(loop.loop_var, loop.min, loop.min, tirx.ForKind.SERIAL, loop.body)
@@ -46,7 +46,7 @@ class OnlyTheDefaultWrites(Space):
 @pytest.mark.parametrize("size", sizes.NAMES)
 def test_a_tuned_kernel_picks_its_schedule_by_size(tmp_path, size):
     space, limits = OnlyTheDefaultWrites(TRIL, TARGET), sizes.BYTES["cpu"]
-    (program,) = compile_programs(HERE, {size: space.by_size({size: space.points[1]})}, tmp_path).values()
+    (program,) = compile_candidates(HERE, {size: space.by_size({size: space.points[1]})}, tmp_path).values()
     kernel = tvm_ffi.load_module(program.library).get_function(program.symbol)
     edges = [(1, 1, limit // 8 + step) for limit in (limits.small_below, limits.cache_below) for step in (-1, 0)]
     shapes = [*space.shapes.values(), *edges, (9, 9, sizes.NARROW_BELOW - 1), (9, 9, sizes.NARROW_BELOW)]
@@ -102,8 +102,8 @@ def test_a_search_proposes_every_point_once_even_after_failures():
 
 
 @pytest.mark.parametrize("noise", [0.002, 0.03, 0.3])
-def test_noise_alone_almost_never_wins_a_rematch(noise):
-    samples = 1 + np.random.default_rng(0).exponential(noise, (500, 2, REMATCH_ROUNDS))
+def test_noise_alone_almost_never_wins_a_confirmation(noise):
+    samples = 1 + np.random.default_rng(0).exponential(noise, (500, 2, CONFIRMATION_ROUNDS))
     assert sum(beats(*pair) for pair in samples.tolist()) <= 3
     assert sum(beats(ours, [seconds * (1.05 + 3 * noise) for seconds in theirs]) for ours, theirs in samples) > 490
 
@@ -117,17 +117,19 @@ class Scripted:
     def restart(self):
         self.seconds = self.after_restart
 
-    def race(self, kernel, programs, shapes, rounds, half=None):
+    def time_in_turns(self, kernel, programs, shapes, rounds, ordering=None):
         if None in (times := [self.seconds[int(program.symbol)] for program in programs]):
             raise CandidateFailed("it crashed")
         return [[[seconds] * rounds for seconds in times] for _ in shapes]
 
 
-def rematch_on(worker):
+def confirmation_on(worker):
     """FIRST is the incumbent at one size, where SECOND had a good trial."""
-    programs = {key_of(decisions): Program("", str(place)) for place, decisions in enumerate([DEFAULT, *OTHERS])}
-    contest = Contest(HERE, SQRT, "content", "tvm", dict.fromkeys(SPACE.shapes, DEFAULT), {"cache": FIRST}, programs)
-    return chosen(contest.rematch(worker, [made_up("trial", SECOND, {"cache": 2.0, "small": 0.9})]))
+    programs = {key_of(decisions): Compiled("", str(place)) for place, decisions in enumerate([DEFAULT, *OTHERS])}
+    measurer = Measurer(
+        HERE, SQRT, SPACE.problem, "content", "tvm", dict.fromkeys(SPACE.shapes, DEFAULT), {"cache": FIRST}, programs
+    )
+    return chosen(measurer.confirm(worker, [made_up("trial", SECOND, {"cache": 2.0, "small": 0.9})]))
 
 
 @pytest.mark.parametrize(
@@ -141,12 +143,12 @@ def rematch_on(worker):
         ([1.0, 0.8, None], FIRST),
     ],
 )
-def test_only_a_clear_lead_in_the_rematch_replaces_the_incumbent(seconds, winner):
-    assert rematch_on(Scripted(seconds)) == {"small": DEFAULT, "cache": winner, "memory": DEFAULT}
+def test_only_a_clear_lead_in_the_confirmation_replaces_the_incumbent(seconds, winner):
+    assert confirmation_on(Scripted(seconds)) == {"small": DEFAULT, "cache": winner, "memory": DEFAULT}
 
 
 def test_a_lead_that_another_process_does_not_repeat_replaces_nothing():
-    assert rematch_on(Scripted([1.0, 1.6, 0.9], after_restart=[1.0, 0.8, 0.9]))["cache"] == FIRST
+    assert confirmation_on(Scripted([1.0, 1.6, 0.9], after_restart=[1.0, 0.8, 0.9]))["cache"] == FIRST
 
 
 @pytest.mark.parametrize(
@@ -156,15 +158,15 @@ def test_without_a_sample_a_winner_may_not_lose_on_shuffled_input(shuffled, samp
     seconds = {"default": 1.0, "other": 0.7, "next": 0.9}
 
     class Uneven(Scripted):
-        def race(self, kernel, programs, shapes, rounds, half=None):
-            times = seconds | {"other": shuffled} if half == "shuffled" else seconds
+        def time_in_turns(self, kernel, programs, shapes, rounds, ordering=None):
+            times = seconds | {"other": shuffled} if ordering == "shuffled" else seconds
             return [[[times[program.symbol]] * rounds for program in programs] for _ in shapes]
 
-    programs = {f"walk={name}": Program("", name) for name in seconds}
+    programs = {f"walk={name}": Compiled("", name) for name in seconds}
     defaults = {size: {"walk": "default"} for size in SPACE.shapes}
-    contest = Contest(HERE, SQRT, "content", "tvm", defaults, {}, programs, sample=sample)
+    measurer = Measurer(HERE, SQRT, SPACE.problem, "content", "tvm", defaults, {}, programs, sample=sample)
     trials = [made_up("trial", {"walk": name}, {"cache": 1 / each}) for name, each in seconds.items()]
-    assert chosen(contest.rematch(Uneven(None), trials))["cache"] == {"walk": winner}
+    assert chosen(measurer.confirm(Uneven(None), trials))["cache"] == {"walk": winner}
 
 
 def test_the_study_reports_gains_and_where_there_are_none():

@@ -46,7 +46,7 @@ def _check_by_spec(run: Runner, arrays: Sequence[np.ndarray], reference: np.ndar
     result, kernel, (ys, dy) = run.result, run.result.kernel, _run_on(run, arrays)
     references = reference[list(kernel.signature.modes(kernel.dtype)).index(kernel.mode)]
     for y, (real, imag, size) in zip(ys, references, strict=True):
-        errors = errors_by(kernel.spec.measure_of(result.derivative), y, (real + 1j * imag) * dy, size * abs(dy))
+        errors = errors_by(kernel.spec.measure_of(result.derivative), y, real * dy + 1j * (imag * dy), size * abs(dy))
         unsettled = np.isnan(size)
         result.points -= int(unsettled.sum())
         result.note(arrays, np.where(unsettled, 0, errors))

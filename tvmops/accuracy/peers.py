@@ -23,7 +23,7 @@ def peer_errors(operator: Elementwise, dtype: str, peers: Sequence[Library]) -> 
     x = rounded(rng.uniform(*RANGE, POINTS) * signs, dtype)
     reference = exact_reference(operator, x)
     worst: list[dict[str, float]] = [{}, {}]
-    for peer in (peer for peer in peers if peer.holds(dtype)):
+    for peer in (peer for peer in peers if peer.supports(dtype)):
         for derivative, dy in enumerate([None, peer.send(np.ones_like(x))]):
             if call := peer.prepare(operator.name, peer.send(x), dy):
                 y = rounded(widened(peer.fetch(call())), dtype)

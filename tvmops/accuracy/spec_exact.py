@@ -119,9 +119,11 @@ class _Point:
         """The real part, the imaginary part and the size. None if the precision is too low."""
         if self.is_nan(result):
             return np.nan, 0, 1
+        if (value := self.partial(result, self.centre)).real.is_exact() and not value.real.is_finite():  # a pole
+            return (np.nan,) * 3 if any(index) else (float(value.real), 0, 1)
         is_real = self.signature.results[result].dtype(self.dtype) not in COMPLEX
         exact = self.partial(result, index)
-        if is_real and any(not ball.imag.contains(0) for ball in (exact, self.partial(result, self.centre))):
+        if is_real and any(not ball.imag.contains(0) for ball in (exact, value)):
             return np.nan, 0, 1
         may_have_a_kink = self.is_complex and not self.signature.overload(self.dtype).is_holomorphic
         if may_have_a_kink and any(index[at] for at in self.zeros if at >= self.last):

@@ -43,7 +43,7 @@ class Row(NamedTuple):
 
 
 @contextlib.contextmanager
-def _posing() -> Iterator[list[Library]]:
+def _simulated_gpu() -> Iterator[list[Library]]:
     from ..compiler.toolchain import compile_c
 
     if not (libraries := installed("cpu", ["pytorch"])):
@@ -98,7 +98,7 @@ def measure(rounds: int) -> Iterator[Row]:
     real = installed("cuda", ["pytorch", "cupy"]) if driver.architectures() else None
     if real == []:
         raise TvmopsError("--calls needs CuPy or a CUDA build of PyTorch")
-    with contextlib.nullcontext(real) if real else _posing() as libraries:
+    with contextlib.nullcontext(real) if real else _simulated_gpu() as libraries:
         for library in libraries:
             work, best = _work(library), dict[str, float]()
             for _ in range(20 * rounds):

@@ -10,19 +10,19 @@ import numpy as np
 from ..abi.dtypes import dtype_named
 from ..abi.kernels import Kernel
 from ..accuracy.floats import limits, rounded
-from ..ops import OPERATORS, Elementwise, OfOrder, Triangle
+from ..scalar.formats import COMPLEX, FLOATS, real_dtype
 from ..tooling.libraries import Library, own_function
 
 Shape = tuple[int, ...]
 
 
 class _Draw:
-    """Each public method is a distribution, and gives float64 magnitudes."""
+    """Each public method is a distribution of float64 numbers, which are a complex array's moduli."""
 
-    def __init__(self, operator: Elementwise | OfOrder, dtype: str, size: int) -> None:
-        self._operator, self._limits, self._size = operator, limits(dtype), size
-        self._rng = np.random.default_rng(0)
-        self._typical = (0.1, 100.0) if isinstance(operator, OfOrder) else (0.0, 30.0)
+    def __init__(self, kernel: Kernel, size: int, seed: int = 0) -> None:
+        self._kernel, self._limits, self._size = kernel, limits(real_dtype(kernel.dtype)), size
+        self._rng = np.random.default_rng(seed)
+        self._typical = kernel.spec.typical or (0.1, 60.0 if kernel.dtype in COMPLEX else 100.0)
 
     def _between(self, low: float, high: float) -> np.ndarray:
         return np.exp(self._rng.uniform(math.log(low), math.log(high), self._size))
@@ -46,9 +46,10 @@ class _Draw:
         return self._between(self._limits.smallest, math.sqrt(self._limits.smallest_normal))
 
     def zeros(self) -> np.ndarray:
-        if isinstance(self._operator, OfOrder) or not self._operator.oscillates:
+        entry = self._kernel.spec.one_variable
+        if not (entry and entry.oscillates):
             return np.zeros(self._size)
-        value, slope = (own_function(self._operator.name, mode) for mode in ("value", "grad"))
+        value, slope = (own_function(entry.name, mode) for mode in ("value", "grad"))
         x = np.linspace(2, 100, 200)
         for _ in range(10):
             x = abs(x - np.arctan(value(x) / slope(x)))
@@ -68,14 +69,15 @@ class _Draw:
         return x
 
 
-OF_ORDERS = ("one-order", "large-orders")
+_ONE_ORDER = {"one-order": 12.25, "smooth": 12.25, "order-0": 0, "order-1": 1}
+OF_ORDERS = ("one-order", "order-0", "order-1", "large-orders")
 """Only for functions of an order, which otherwise get orders that are uniform in (0, 50)."""
 DISTRIBUTIONS = (*(name.replace("_", "-") for name in vars(_Draw) if not name.startswith("_")), *OF_ORDERS)
 
 
 class _Layout(NamedTuple):
-    store: Callable[[np.ndarray], np.ndarray]  # the elements as they lie in memory
-    view: Callable[[Any], Any]  # and, in any library, the array that holds them in their first order
+    store: Callable[[np.ndarray], np.ndarray]  # rearranges the elements in memory
+    view: Callable[[Any], Any]  # gives the original array back as a view of that, in any library
 
 
 LAYOUTS = {
@@ -91,33 +93,37 @@ class Case(NamedTuple):
     distribution: str
     layout: str
 
-    def values(self) -> np.ndarray:
-        operator, dtype = self.kernel.operator, self.kernel.dtype
-        rng = np.random.default_rng(1)
-        if isinstance(operator, Triangle) or dtype.startswith("int"):
+    def values(self, seed: int = 0) -> np.ndarray:
+        """An array that is not an order."""
+        kernel, dtype, rng = self.kernel, self.kernel.dtype, np.random.default_rng(seed + 1)
+        if kernel.signature.core_axes or dtype.startswith("int"):
             return rng.integers(-100, 100, self.shape, np.int8).astype(dtype_named(dtype))
         name = "uniform" if self.distribution in OF_ORDERS else self.distribution.replace("-", "_")
-        x = getattr(_Draw(operator, dtype, math.prod(self.shape)), name)()
-        # Each sign has its own formula, if the domain has room for both.
-        if isinstance(operator, Elementwise) and operator.symmetry == "none" and operator.lowest == -math.inf:
+        x = getattr(_Draw(kernel, math.prod(self.shape), seed), name)()
+        entry = kernel.spec.one_variable
+        if dtype in COMPLEX:
+            angles = np.linspace(-np.pi, np.pi, x.size) if name == "smooth" else rng.uniform(-np.pi, np.pi, x.size)
+            x = x * np.exp(1j * angles)
+        elif entry and entry.symmetry == "none" and entry.lowest == -math.inf:  # each sign has its own formula
             x = x - 15 if name == "smooth" else x * rng.choice(np.array([-1, 1], np.int8), x.size)
             x = np.sort(x) if self.distribution == "sorted" else x
-        return rounded(x, dtype).reshape(self.shape)
+        return rounded(np.ceil(x) if kernel.spec.is_whole else x, dtype).reshape(self.shape)
 
     def arguments(self) -> list[Any]:
-        """What the operator is called with: (x,) or (v, x)."""
-        operator, dtype, x = self.kernel.operator, self.kernel.dtype, self.values()
-        if not isinstance(operator, OfOrder):
-            return [x]
-        if self.distribution in ("one-order", "smooth"):
-            return [12 if operator.integer_order else 12.25, x]
+        """What the operator is called with."""
+        signature, dtype = self.kernel.signature, self.kernel.dtype
+        arrays = [self.values(seed) for seed, array in enumerate(reversed(signature.arrays)) if not array.orders][::-1]
+        if not signature.orders:
+            return arrays
+        if (number := _ONE_ORDER.get(self.distribution)) is not None:
+            return [int(number) if signature.orders.are_whole else number, *arrays]
         rng = np.random.default_rng(2)
         if self.distribution == "large-orders":
             v = np.exp(rng.uniform(math.log(50), math.log(1e4), self.shape))
-            x = rounded(v * rng.uniform(0.5, 2, self.shape), dtype)
+            arrays[-1] = rounded(v * rng.uniform(0.5, 2, self.shape) * arrays[-1] / abs(arrays[-1]), dtype)
         else:
             v = rng.uniform(0, 50, self.shape)
-        return [rounded(np.floor(v) if operator.integer_order else v, dtype), x]
+        return [rounded(np.floor(v) if signature.orders.are_whole else v, real_dtype(dtype)), *arrays]
 
     def laid_out(self, values: np.ndarray | float, library: Library) -> Any:
         if not isinstance(values, np.ndarray):
@@ -138,11 +144,13 @@ def cases(
     distributions: Sequence[str],
     layouts: Sequence[str],
 ) -> Iterator[Case]:
-    """Elementwise kernels take the sizes, and triangles the shapes. Distributions are of floats."""
+    """Elementwise kernels take the sizes, and triangles the shapes. Integers have only one distribution."""
     for kernel, layout in itertools.product(kernels, layouts):
-        if isinstance(OPERATORS[kernel.op], Triangle):
+        if kernel.signature.core_axes:
             yield from (Case(kernel, shape, "integers", layout) for shape in shapes)
             continue
         fitting = [name for name in distributions if kernel.takes_order or name not in OF_ORDERS]
-        for size, distribution in itertools.product(sizes, fitting if "float" in kernel.dtype else ["integers"]):
+        for size, distribution in itertools.product(
+            sizes, fitting if kernel.dtype in FLOATS + COMPLEX else ["integers"]
+        ):
             yield Case(kernel, _near_square(size) if layout == "transposed" else (size,), distribution, layout)

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel
-from ..ops import Elementwise
 from ..scalar.formats import FLOATS
 from ..tooling.libraries import Function, Library, own_function
 from .cases import Case
@@ -64,7 +63,7 @@ def _contenders(library: Library, case: Case, work: str, threads: int) -> dict[s
 
 def measure(kernels: Sequence[Kernel], libraries: Sequence[Library], threads: int, rounds: int) -> Iterator[Row]:
     frameworks = [library for library in libraries if library.name in BOTH_PASSES]
-    kernels = [k for k in kernels if isinstance(k.operator, Elementwise) and k.mode == "value" and k.dtype in FLOATS]
+    kernels = [k for k in kernels if k.mode == "vjp" and k.dtype in FLOATS and not k.signature.core_axes]
     if not (frameworks and kernels):
         raise TvmopsError(f"--frameworks needs {' or '.join(BOTH_PASSES)}, and a function of one float argument")
     for library in frameworks:

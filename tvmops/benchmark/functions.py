@@ -1,7 +1,6 @@
 """Whole functions under `tvmops.jit`, with their gradients: beside `jax.jit`, and beside NumPy with SciPy."""
 
 import functools
-import importlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
@@ -65,6 +64,7 @@ class Example(NamedTuple):
     """x is uniform in it."""
     parameters: tuple[float, ...]
     special: str
+    """The special function that a peer must have."""
     is_closed: bool = True
 
 
@@ -85,20 +85,18 @@ class Row(NamedTuple):
     """Of one call, for each contender that can express the function."""
 
 
-def _namespace(arrays: str, special: str) -> Any:
-    return SimpleNamespace(
-        **vars(importlib.import_module(special))
-        | {name: getattr(importlib.import_module(arrays), name) for name in ("sum", "log", "sqrt")}
-    )
+def _namespace(arrays: Any, special: Any) -> Any:
+    return SimpleNamespace(**vars(special) | {"sum": arrays.sum, "log": arrays.log, "sqrt": arrays.sqrt})
 
 
 def peer_call(peer: Library, example: Example, work: str, x: np.ndarray) -> Callable[[], Any] | None:
     if peer.name == "SciPy":
         function = example.function if work == VALUE else example.by_hand
-        return functools.partial(function, _namespace("numpy", "scipy.special"), x, *example.parameters)
-    if peer.name != "JAX" or not hasattr(m := _namespace("jax.numpy", "jax.scipy.special"), example.special):
+        return functools.partial(function, _namespace(np, peer.module.special), x, *example.parameters)
+    if peer.name != "JAX" or not hasattr(peer.module.scipy.special, example.special):
         return None
-    jax, function = peer.module, functools.partial(example.function, m)
+    jax = peer.module
+    function = functools.partial(example.function, _namespace(jax.numpy, jax.scipy.special))
 
     def both(x: Any, *parameters: Any) -> Any:
         value, backward = jax.vjp(functools.partial(function, x), *parameters)
@@ -136,6 +134,6 @@ def measure(
         x = rounded(np.random.default_rng(0).uniform(low, high, size), dtype)
         contenders = {OWN: Contender(carrier, own_call(example, work, carrier.send(x)), threads)}
         for peer in peers:
-            if peer.holds(dtype) and (call := peer_call(peer, example, work, x)):
+            if peer.supports(dtype) and (call := peer_call(peer, example, work, x)):
                 contenders[peer.name] = Contender(peer, call, threads)
         yield Row(name, dtype, work, size, take_turns(contenders, rounds))

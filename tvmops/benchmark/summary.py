@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..abi.kernels import Kernel
-from ..ops import Triangle
 from .timing import COPY, OWN, SERIAL, Measurement
 
 
@@ -19,18 +18,17 @@ class Group(NamedTuple):
     layout: str
 
 
-def _family(kernel: Kernel) -> str:
-    operator = kernel.operator
-    if isinstance(operator, Triangle):
+def family_of(kernel: Kernel) -> str:
+    if kernel.signature.core_axes:
         return "triangle"
     if kernel.takes_order:
         return "any order"
-    return "Bessel" if "Bessel" in operator.summary else "elementary"
+    return "Bessel" if "Bessel" in kernel.operator.summary else "elementary"
 
 
 def group_of(measurement: Measurement) -> Group:
     kernel, shape, distribution, layout = measurement.case
-    return Group(_family(kernel), kernel.mode, kernel.dtype, "x".join(map(str, shape)), distribution, layout)
+    return Group(family_of(kernel), kernel.mode, kernel.dtype, "x".join(map(str, shape)), distribution, layout)
 
 
 def grouped(measurements: Sequence[Measurement]) -> dict[Group, list[Measurement]]:

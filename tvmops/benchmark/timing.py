@@ -68,18 +68,21 @@ class Contender:
         self.calls = math.ceil(_TURN_SECONDS / max(self.best, 1e-7))
 
 
-def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads: int) -> dict[str, Contender]:
+def contenders_for(case: Case, carrier: Library, peers: Sequence[Library], threads: int) -> dict[str, Contender]:
     op, mode, dtype = case.kernel
     arguments = case.arguments()
-    heads = [np.ones_like(arguments[0])] if mode in ("vjp", "grad") and not case.kernel.takes_order else []
+    # A peer's backward pass stands in for both first derivatives of a function of one real array.
+    by_backward_pass = mode in ("vjp", "grad") and "vjp" in case.kernel.signature.modes(dtype)
+    dy = [np.ones_like(arguments[0])] if by_backward_pass else []
 
     def arrays(library: Library) -> list[Any]:
-        return [case.laid_out(source, library) for source in (*arguments, *heads)]
+        return [case.laid_out(source, library) for source in (*arguments, *dy)]
 
     def equivalent(peer: Library) -> Callable[[], Any] | None:
-        if case.kernel.takes_order or mode == "grad2":
-            return peer.prepare_derivative(op, case.kernel.multi_index, *arrays(peer))
-        return peer.prepare(op, *arrays(peer))
+        if by_backward_pass:
+            return peer.prepare(op, *arrays(peer))
+        by_arrays, by_imag = case.kernel.multi_index[: len(arguments)], case.kernel.multi_index[len(arguments) :]
+        return None if any(by_imag) else peer.prepare_derivative(op, by_arrays, *arrays(peer))
 
     inputs = arrays(carrier)
     own = functools.partial(own_function(op, mode), *inputs[: case.kernel.inputs])
@@ -89,7 +92,7 @@ def _contenders(case: Case, carrier: Library, peers: Sequence[Library], threads:
         contenders[SERIAL] = Contender(carrier, own, 1)
     contenders[COPY] = Contender(carrier, functools.partial(carrier.copy(), inputs[len(arguments) - 1]), threads)
     for peer in peers:
-        takes_part = peer.holds(dtype) and (peer.has_strides or case.layout == "contiguous")
+        takes_part = peer.supports(dtype) and (peer.has_strides or case.layout == "contiguous")
         if takes_part and (call := equivalent(peer)):
             contenders[peer.name] = Contender(peer, call, threads)
     return contenders
@@ -108,4 +111,4 @@ def take_turns(contenders: dict[str, Contender], rounds: int) -> dict[str, float
 
 def measure(case: Case, carrier: Library, peers: Sequence[Library], threads: int, rounds: int) -> Measurement:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return Measurement(case, take_turns(_contenders(case, carrier, peers, threads), rounds))
+        return Measurement(case, take_turns(contenders_for(case, carrier, peers, threads), rounds))

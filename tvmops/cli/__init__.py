@@ -1,31 +1,31 @@
 """The `tvmops` command.
 
-Each file here whose name has no leading underscore is a subcommand. Its docstring is its help, and it defines
-`add_arguments(parser)` and `run(args) -> int`. All are imported on every run, so heavy imports belong inside `run`.
+Each module in `_COMMANDS` is a subcommand. Its docstring is its help, and it defines `add_arguments(parser)` and
+`run(args) -> int`. All are imported on every run, so heavy imports belong inside `run`.
 `add_arguments` may change a shared option with `parser.set_defaults`, or replace it by adding it again.
 """
 
 import argparse
-import importlib
 import os
-import pkgutil
 import re
 import signal
 import sys
 from collections.abc import Sequence
 
 from ..abi.errors import TvmopsError
+from . import bench, build, compare, info, sass, tune, verify
 from ._options import Parser, add_shared_options
+
+_COMMANDS = (bench, build, compare, info, sass, tune, verify)
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = Parser(prog="tvmops", description="Precompiled, differentiable special functions.")
     commands = parser.add_subparsers(title="commands", dest="command", required=True)
-    for name in sorted(found.name for found in pkgutil.iter_modules(__path__) if not found.name.startswith("_")):
-        command = importlib.import_module(f"{__name__}.{name}")
+    for command in _COMMANDS:
         about = command.__doc__ or ""
         options = commands.add_parser(
-            name,
+            command.__name__.rpartition(".")[2],
             help=about.partition("\n")[0],
             description=about,
             formatter_class=argparse.RawDescriptionHelpFormatter,

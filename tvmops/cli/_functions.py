@@ -32,14 +32,14 @@ def add_sample_option(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action=_AsTuple,
         metavar="FILE.npy",
-        help="your own data to time on: x, or an order and x, or a function's arguments; each a file or a number",
+        help="your data to time on: x, or (say) an order and x, or a function's arguments; each a file or a number",
     )
 
 
 def add_function_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--function", metavar="SOURCE:NAME", help="a jitted function in a FILE.py or a module, which this runs")
-    add("--example", metavar="SOURCE:NAME", help="a tuple of its arguments; by default typical arrays of --dtypes")
+    add("--example", metavar="SOURCE:NAME", help="a tuple of its arguments; by default arrays of --dtypes, or float32")
 
 
 def _names_in(source: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from ..abi.errors import TvmopsError
 from ..ops import OPERATORS
 
+_DTYPES = dict.fromkeys(dtype for operator in OPERATORS.values() for dtype in operator.signature.dtypes)
 _MULTIPLES = {"k": 10**3, "m": 10**6, "g": 10**9}
 
 
@@ -85,9 +86,12 @@ def check_plot(path: Path) -> None:
         raise TvmopsError(f"--plot cannot write into {path.parent}, which is not a folder")
 
 
+def add_dtypes(parser: argparse.ArgumentParser, about: str, default: list[str] | None = None) -> None:
+    parser.add_argument("--dtypes", type=names_from(_DTYPES), default=default, metavar="A,B", help=about)
+
+
 def add_shared_options(parser: argparse.ArgumentParser) -> None:
-    dtypes = dict.fromkeys(dtype for operator in OPERATORS.values() for dtype in operator.signature.dtypes)
-    parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu", help="the kind of device")
-    parser.add_argument("--ops", type=names_from(OPERATORS), metavar="A,B", help="only these operators")
-    parser.add_argument("--dtypes", type=names_from(dtypes), metavar="A,B", help="only these types")
+    parser.add_argument("--target", choices=("cpu", "cuda"), default="cpu", help="the kind of device (default: cpu)")
+    parser.add_argument("--ops", type=names_from(OPERATORS), metavar="A,B", help="only these operators (default: all)")
+    add_dtypes(parser, "only the kernels that serve these types (default: all)")
     parser.add_argument("--json", action="store_true", help="print only JSON on standard output")

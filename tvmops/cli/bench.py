@@ -21,7 +21,7 @@ from ..runtime.identity import known_device_name
 from ..scalar.formats import FLOATS
 from ..tooling.libraries import PEERS, carrier, installed
 from ..tooling.output import figure, print_json, progress, table
-from ._options import check_memory, check_plot, count, element_count, list_of, names_from
+from ._options import add_dtypes, check_memory, check_plot, count, element_count, list_of, names_from
 
 _SIZES = {"cpu": [250_000], "cuda": [2**26]}
 _SHAPES = {"cpu": [(1500, 1500), (40000, 7, 7)], "cuda": [(8192, 8192), (1_400_000, 7, 7)]}
@@ -44,26 +44,37 @@ def _shape(text: str) -> tuple[int, ...]:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def add_names(option: str, valid: Any, default: list[str]) -> None:
-        about = f"of {', '.join(valid)} (default: {','.join(default)})"
+    def add_names(option: str, valid: Any, default: list[str], what: str) -> None:
+        about = f"{what}, of {', '.join(valid)} (default: {','.join(default)})"
         parser.add_argument(option, type=names_from(valid), default=default, metavar="A,B", help=about)
 
-    parser.set_defaults(dtypes=["float32", "float64"])
-    add_names("--modes", MODES, ["value"])
-    add_names("--inputs", DISTRIBUTIONS, ["uniform", "log-uniform"])
-    add_names("--layouts", LAYOUTS, ["contiguous"])
-    add_names("--peers", (*PEERS, "none"), list(PEERS))
+    add_dtypes(parser, "only the kernels that serve these types (default: float32,float64)", ["float32", "float64"])
+    add_names("--modes", MODES, ["value"], "the kernels")
+    add_names("--inputs", DISTRIBUTIONS, ["uniform", "log-uniform"], "the distributions")
+    add_names("--layouts", LAYOUTS, ["contiguous"], "the arrays' layouts in memory")
+    add_names("--peers", (*PEERS, "none"), list(PEERS), "the libraries to compare with, where installed")
     parser.add_argument(
-        "--sizes", type=list_of(element_count), metavar="8,250k", help="default: 250k, and 2^26 on a GPU"
+        "--sizes", type=list_of(element_count), metavar="8,250k", help="elements (default: 250k, and 2^26 on a GPU)"
     )
-    parser.add_argument("--shapes", type=list_of(_shape), metavar="1500x1500", help="for tril and triu")
+    parser.add_argument(
+        "--shapes",
+        type=list_of(_shape),
+        metavar="1500x1500",
+        help="for tril and triu (default: 1500x1500,40000x7x7, and 8192x8192,1400000x7x7 on a GPU)",
+    )
     parser.add_argument("--threads", type=count, default=1, metavar="N", help="cores for every contender (default: 1)")
     parser.add_argument("--rounds", type=count, default=5, metavar="N", help="turns for each contender (default: 5)")
     suite = parser.add_mutually_exclusive_group()
-    suite.add_argument("--frameworks", action="store_true", help="time calls through PyTorch and JAX instead")
-    suite.add_argument("--functions", action="store_true", help="time jitted functions and their gradients instead")
-    suite.add_argument("--calls", action="store_true", help="time what small calls on a GPU cost the host instead")
-    parser.add_argument("--summary", action="store_true", help="print the summary without the times")
+    suite.add_argument(
+        "--frameworks", action="store_true", help="instead, time --ops (default: i0e) through PyTorch and JAX"
+    )
+    suite.add_argument(
+        "--functions",
+        action="store_true",
+        help="instead, time jitted functions and their gradients (default --sizes: 8,1M)",
+    )
+    suite.add_argument("--calls", action="store_true", help="instead, time what small calls on a GPU cost the host")
+    parser.add_argument("--summary", action="store_true", help="print only the geometric means and the worst ratios")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
 
 
@@ -149,7 +160,7 @@ def run(args: argparse.Namespace) -> int:
     if args.frameworks or args.functions:
         return _run_suite(args)
     library = carrier(args.target)
-    kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.holds(k.dtype)]
+    kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.supports(k.dtype)]
     if not kernels:
         raise TvmopsError("--ops, --dtypes and --modes leave no kernel")
     peers = installed(args.target, [name for name in args.peers if name != "none"])

@@ -24,7 +24,7 @@ _COMPILER_MODULES = ("tvm", "filelock", "flint")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(target=None)
+    parser.add_argument("--target", choices=("cpu", "cuda"), help="default: both, or cpu if NVRTC is not installed")
     parser.add_argument(
         "--isa", type=names_from(TARGETS), metavar="A,B", help=f"exactly these targets, of {', '.join(TARGETS)}"
     )
@@ -37,7 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="A,B",
         help=f"CUDA architectures; by default {','.join(CUDA_ARCHITECTURES)}",
     )
-    parser.add_argument("--output", type=Path, metavar="FOLDER", help="by default TVMOPS_HOME/modules")
+    parser.add_argument(
+        "--output", type=Path, metavar="FOLDER", help="where to write them; by default TVMOPS_HOME/modules"
+    )
 
 
 def run(args: argparse.Namespace) -> int:

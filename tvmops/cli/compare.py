@@ -14,7 +14,7 @@ from ..abi.kernels import MODES
 from ..abi.targets import TARGETS
 from ..tooling.output import figure, print_json, table
 from ._functions import add_function_options, add_sample_option, function_and_example, load_function
-from ._options import check_plot, count, list_of, names_from
+from ._options import add_dtypes, check_plot, count, list_of, names_from
 
 _MOST_PLOTTED = 24
 
@@ -22,12 +22,31 @@ _MOST_PLOTTED = 24
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     parser.set_defaults(target=None)
+    add_dtypes(parser, "only the kernels that serve these types (default: float32)")
     add_function_options(parser)
     add_sample_option(parser)
-    add("--modes", type=names_from(MODES), metavar="A,B", help="default: value")
-    add("--isa", choices=[name for name in TARGETS if name != "cuda"], help="by default the one that calls here use")
-    add("--logs", type=Path, nargs="+", action="extend", default=[], metavar="PATH", help="log files or folders")
-    add("--schedule", action="append", default=[], metavar="FILE.py:FUNCTION", help="your own; this runs the file")
+    add("--modes", type=names_from(MODES), metavar="A,B", help=f"the kernels, of {', '.join(MODES)} (default: value)")
+    add(
+        "--isa",
+        choices=[name for name in TARGETS if name != "cuda"],
+        help="the CPU's instruction set; by default the one that calls here use",
+    )
+    add(
+        "--logs",
+        type=Path,
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="PATH",
+        help="also the winners in these logs or folders",
+    )
+    add(
+        "--schedule",
+        action="append",
+        default=[],
+        metavar="FILE.py:FUNCTION",
+        help="also your own function or dict of decisions; this runs the file",
+    )
     add("--sizes", type=list_of(count), default=[], metavar="1k,1M", help="elements; by default those of tuning")
     add("--rounds", type=count, default=9, metavar="N", help="turns for each schedule (default: 9)")
     add("--recorded", action="store_true", help="time nothing, and show what the logs recorded on every device")

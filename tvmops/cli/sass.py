@@ -29,8 +29,10 @@ _FIGURES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--target", type=str.lower, choices=("cuda",), default="cuda", help="the kind of device")
-    parser.add_argument("--arch", type=str.lower, help="such as sm_80; by default the newest that is built")
+    parser.add_argument("--target", type=str.lower, choices=("cuda",), default="cuda", help="only cuda is counted")
+    parser.add_argument(
+        "--arch", type=str.lower, help="the architecture, such as sm_80; by default the newest that is built"
+    )
     parser.add_argument("--summary", action="store_true", help="one row for each operator")
     add_function_options(parser)
 

@@ -44,11 +44,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(target=None)
     add_function_options(parser)
     add_sample_option(parser)
-    add("--modes", type=names_from(MODES), metavar="A,B", help=f"only these, of {', '.join(MODES)}")
+    add("--modes", type=names_from(MODES), metavar="A,B", help=f"only these, of {', '.join(MODES)} (default: all)")
     add("--trials", type=count, metavar="N", help="for each kernel, with those on record (default: 64; a kit: 12 new)")
-    add("--isa", choices=[name for name in TARGETS if name != "cuda"], help="by default the one that calls here use")
-    add("--search", choices=("model", "random"), help="by default XGBoost's model guides it")
-    add("--seed", type=int, help="of the search")
+    add(
+        "--isa",
+        choices=[name for name in TARGETS if name != "cuda"],
+        help="the CPU's instruction set; by default the one that calls here use",
+    )
+    add("--search", choices=("model", "random"), help="whether XGBoost's model guides the search (default: model)")
+    add("--seed", type=int, help="of the search (default: 0)")
     add("--timeout", type=float, metavar="SECONDS", help="after which a candidate counts as hanging (default: 60)")
     add("--logs", type=Path, metavar="FOLDER", help="record there instead of in TVMOPS_HOME, and build nothing")
     add("--fleet", type=_fleet, metavar="HOST:PORT/KEY", help="measure on the servers of an RPC tracker")

@@ -31,11 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--exhaustive",
         action="store_true",
-        help="values and two derivatives at every half and float32, and at --samples (default: 1e7) float64 inputs",
+        help="functions of one real number at every half and float32, and at --samples (default: 1e7) float64 inputs",
     )
     group.add_argument("--jobs", type=count, metavar="N", help="processes for --exhaustive (default: one to a core)")
     group.add_argument("--restart", action="store_true", help="ignore what earlier --exhaustive runs have saved")
-    group.add_argument("--peers", action="store_true", help="also sample the errors of the installed peers")
+    group.add_argument("--peers", action="store_true", help="also the installed libraries' errors, on 2,000 points")
 
 
 def _points(args: argparse.Namespace) -> "Points":
@@ -53,7 +53,7 @@ def _sampled(kernels: list[Kernel], args: argparse.Namespace) -> "list[Result]":
     from ..tooling.libraries import carrier
 
     library = carrier(args.target)
-    if left_out := sorted({kernel.dtype for kernel in kernels if not library.holds(kernel.dtype)}):
+    if left_out := sorted({kernel.dtype for kernel in kernels if not library.supports(kernel.dtype)}):
         print(f"Not checked, because {library.name} cannot hold it: {', '.join(left_out)}", file=sys.stderr)
     points = _points(args)
     return [check(kernel, points, library) for kernel in progress(kernels, "verify") if kernel.dtype not in left_out]
@@ -65,7 +65,7 @@ def _exhaustive(kernels: list[Kernel], args: argparse.Namespace) -> "list[Result
 
     library = carrier(args.target)
     settings = Settings(args.target, args.samples or _FLOAT64_SAMPLES, args.seed)
-    kernels = [kernel for kernel in kernels if library.holds(kernel.dtype)]
+    kernels = [kernel for kernel in kernels if library.supports(kernel.dtype)]
     finished = check_all(
         kernels, settings, min(args.jobs or usable_cores(), len(kernels) or 1), resume=not args.restart
     )

@@ -71,7 +71,7 @@ class Spec:
     """
 
     exact: Callable[..., Any]
-    """None means NaN. So does an `acb` that is not real, where the result is real."""
+    """None means NaN. So does an `acb` that is not real, where the result is real. A pole may be infinite."""
     measure: Measure
     derivative_measure: Measure | None = None
     """By default 8 local ULP (32 for the second), or a relative bound times 10 in single and 1000 in double."""

@@ -1,5 +1,6 @@
 """Counts what is on a kernel's common path, and predicts its time from that."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..scalar.formats import width
@@ -61,10 +62,10 @@ def is_fp64(instruction: Instruction) -> bool:
     return instruction.opcode in _FP64 or (instruction.opcode in _CONVERSIONS and "F64" in instruction.modifiers)
 
 
-def count(function: Function, dtype: str, in_vectors: bool = True) -> Counts:
+def count(function: Function, result_dtypes: Sequence[str], in_vectors: bool = True) -> Counts:
     path = common_path(function.instructions, in_vectors)
     loads, stores = (sum(is_wide(instruction, opcode) for instruction in path) for opcode in ("LDG", "STG"))
-    elements = stores * ACCESS_BITS // width(dtype) if in_vectors else 1
+    elements = stores * ACCESS_BITS // sum(map(width, result_dtypes)) if in_vectors else 1
     return Counts(
         instructions=len(path) / elements if elements else None,
         fp64_instructions=sum(map(is_fp64, path)) / elements if elements else None,

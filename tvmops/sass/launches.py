@@ -49,7 +49,7 @@ def recorded(fusion: Value, architecture: str, given: Sequence[Any]) -> list[Lau
         toolchain.compile_c(_CUDA, ["-shared", "-Wl,-Bsymbolic", "-o", path, unit.compile(), source])
         library, module = ctypes.CDLL(str(path), os.RTLD_LAZY), tvm_ffi.load_module(path)
         image = images_of(path, f"__tvm_ffi_{symbol}_kernel")[architecture]
-    functions, parameters, launches = machine_code(image), parameters_of(image), list[Launch]()
+    functions, parameters, launches = machine_code([image], architecture), parameters_of(image), list[Launch]()
 
     def record(name: bytes, blocks: int, threads: int, arguments: Any) -> None:
         known = {"SR_CTAID.X": blocks // 2, "SR_TID.X": 0}

@@ -1,19 +1,23 @@
-"""Reads a CUDA library with NVIDIA's cuobjdump."""
+"""Reads a CUDA library with NVIDIA's cuobjdump and nvdisasm."""
 
 import ctypes
 import itertools
 import os
 import re
 import shutil
+import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from ctypes import POINTER, c_int, c_void_p
 from pathlib import Path
 from typing import NamedTuple
 
 from ..abi.errors import TvmopsError
 
+INSTRUCTION_BYTES = 16
+_USAGE = re.compile(r"Function (\w+):\s+REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)")
 _INSTRUCTION = re.compile(r"^\s+/\*([0-9a-f]{4,})\*/\s+(?:@(!?\w+) )?\s*([\w.]+)([^;]*);", re.MULTILINE)
 
 
@@ -33,18 +37,16 @@ class Function(NamedTuple):
     instructions: list[Instruction]
 
 
-def _cuobjdump(image: bytes, *options: str) -> str:
-    # NVIDIA's wheels put their programs beside the packages, and cuobjdump looks for nvdisasm on the PATH.
+def _output_of(tool: str, content: bytes, *options: str) -> str:
+    # NVIDIA's wheels put their programs beside the packages.
     wheels = [str(folder) for entry in sys.path for folder in Path(entry).glob("nvidia/cu*/bin")]
-    path = os.pathsep.join([*wheels, *os.get_exec_path()])
-    if not all(shutil.which(tool, path=path) for tool in ("cuobjdump", "nvdisasm")):
+    if not (program := shutil.which(tool, path=os.pathsep.join([*wheels, *os.get_exec_path()]))):
         raise TvmopsError("reading machine code needs cuobjdump and nvdisasm: install the extra tvmops[sass]")
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
-        Path(file.name).write_bytes(image)
-        command = ["cuobjdump", *options, file.name]
-        done = subprocess.run(command, capture_output=True, text=True, env=os.environ | {"PATH": path}, check=False)
+        Path(file.name).write_bytes(content)
+        done = subprocess.run([program, *options, file.name], capture_output=True, text=True, check=False)
     if done.returncode:
-        raise TvmopsError(f"cuobjdump failed: {done.stderr.strip()}")
+        raise TvmopsError(f"{tool} failed: {done.stderr.strip()}")
     return done.stdout
 
 
@@ -59,7 +61,7 @@ def parse_instructions(text: str) -> list[Instruction]:
 
 def parameters_of(image: bytes) -> dict[str, list[tuple[int, int]]]:
     """By kernel of a cubin, each parameter's offset in constant memory, and its size."""
-    _, *parts = re.split(r"^\.nv\.info\.(\w+)$", _cuobjdump(image, "--dump-elf"), flags=re.MULTILINE)
+    _, *parts = re.split(r"^\.nv\.info\.(\w+)$", _output_of("cuobjdump", image, "--dump-elf"), flags=re.MULTILINE)
     found = {}
     for name, text in zip(parts[::2], parts[1::2], strict=True):
         starts = [int(word, 16) & 0xFFFF for word in re.findall(r"PARAM_CBANK\s+Format:.*\s+Value:\s+\w+ (\w+)", text)]
@@ -68,17 +70,31 @@ def parameters_of(image: bytes) -> dict[str, list[tuple[int, int]]]:
     return found
 
 
-def machine_code(image: bytes) -> dict[str, Function]:
-    """The device functions of a cubin, by name."""
-    text = _cuobjdump(image, "--dump-resource-usage", "--dump-sass")
+def _code_sections(image: bytes) -> dict[str, bytes]:
+    """By device function. A cubin is a 64-bit ELF file."""
+    table, entry_bytes, count, of_names = struct.unpack_from("<Q10xHHH", image, 0x28)
+    sections = [struct.unpack_from("<I20xQQ", image, table + number * entry_bytes) for number in range(count)]
+    names, code = image[sections[of_names][1] :], {}
+    for name_at, start, size in sections:
+        if (name := names[name_at : names.index(0, name_at)].decode()).startswith(".text."):
+            code[name.removeprefix(".text.")] = image[start : start + size]
+    return code
+
+
+def machine_code(images: Sequence[bytes], architecture: str) -> dict[str, Function]:
+    """The device functions of cubins, by name. They are read as one, since nvdisasm is slow to start."""
+    code = {name: section for image in images for name, section in _code_sections(image).items()}
+    text = _output_of(
+        "nvdisasm", b"".join(code.values()), "--binary", architecture.replace("sm_", "SM"), "--no-dataflow"
+    )
+    instructions = iter(parse_instructions(text))
+    resources = "".join(_output_of("cuobjdump", image, "--dump-resource-usage") for image in images)
     usage = {
-        name: (int(registers), int(stack) + int(local))
-        for name, registers, stack, local in re.findall(r"Function (\w+):\s+REG:(\d+) STACK:(\d+) .*LOCAL:(\d+)", text)
+        name: (int(registers), int(stack) + int(local)) for name, registers, stack, local in _USAGE.findall(resources)
     }
-    _, *parts = re.split(r"Function : (\w+)", text)
     return {
-        name: Function(*usage[name], parse_instructions(body))
-        for name, body in zip(parts[::2], parts[1::2], strict=True)
+        name: Function(*usage[name], list(itertools.islice(instructions, len(section) // INSTRUCTION_BYTES)))
+        for name, section in code.items()
     }
 
 

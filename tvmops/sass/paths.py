@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from .listing import Instruction
+from .listing import INSTRUCTION_BYTES, Instruction
 
 ACCESS_BITS = 128
-_INSTRUCTION_BYTES = 16
 _ACCESSES = ("LDG", "STG", "LD", "ST")
-NEXT_TO_REDO = "FLO"  # finds the lowest bit, with which each turn of the loop over odd elements starts
+SLOW_PATH_START = "FLO"  # finds the next element that needs the slow path, in a mask of them
 
 Edges = Mapping[int, list[int]]
 
@@ -29,7 +28,7 @@ def is_narrow(instruction: Instruction) -> bool:
 def is_jump(instruction: Instruction) -> bool:
     """Not one that is taken only if the warp has diverged, and leads to a slow copy of a vote."""
     if instruction.opcode == "CALL":  # on sm_80, a long loop is left by a call to just past the branch that closes it
-        return instruction.operands[-1] == hex(instruction.address + 2 * _INSTRUCTION_BYTES)
+        return instruction.operands[-1] == hex(instruction.address + 2 * INSTRUCTION_BYTES)
     return instruction.opcode == "BRA" and "DIV" not in instruction.modifiers
 
 
@@ -75,13 +74,13 @@ def _route(first: int, last: int, after: Edges, best: Callable[..., list[int]]) 
 def common_path(instructions: Sequence[Instruction], in_vectors: bool = True) -> list[Instruction]:
     """What a thread runs between the entry and a 128-bit store, with each instruction as often as it is run.
 
-    Both sides of a branch count, since lanes diverge. What serves tails, misaligned arrays and odd elements does not.
+    Both sides of a branch count, since lanes diverge. What serves tails, misaligned arrays and the slow path does not.
     Where a warp sorts, all its elements count as lying on the costlier side, and one more round on the cheaper.
     """
     stores = [
         i for i, each in enumerate(instructions) if each.opcode == "STG" and (is_wide(each, "STG") or not in_vectors)
     ]
-    usual = {i: after for i, after in _successors(instructions).items() if instructions[i].opcode != NEXT_TO_REDO}
+    usual = {i: after for i, after in _successors(instructions).items() if instructions[i].opcode != SLOW_PATH_START}
     wide = {i: after for i, after in usual.items() if not (in_vectors and is_narrow(instructions[i]))}
     path = sorted(_between([0], stores, wide) or _between([0], stores, usual))
     turns = [(after, place) for place in path for after in usual.get(place, []) if after <= place]

@@ -11,6 +11,9 @@ from ..runtime.cores import usable_cores
 from ..runtime.modules import chosen_modules
 from .counts import Counts, count
 from .listing import Function, images_of, machine_code
+from .paths import is_wide
+
+_BATCH = 32  # cubins for one run of the disassembler
 
 
 class Counted(NamedTuple):
@@ -23,6 +26,13 @@ def _in_launch_order(functions: Mapping[str, Function], name: str) -> list[Funct
     """TVM numbers a host function's later kernels from 1."""
     names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
     return [functions[each] for each in itertools.takewhile(functions.__contains__, names)]
+
+
+def _is_in_vectors(kernel: Kernel, function: Function) -> bool:
+    """Triangles and functions of one real variable must be, and those of an order never are. Others may be."""
+    if kernel.signature.core_axes or kernel.spec.one_variable:
+        return True
+    return not kernel.takes_order and any(is_wide(each, "STG") for each in function.instructions)
 
 
 def static_counts(kernels: Sequence[Kernel], architecture: str | None = None) -> dict[Kernel, Counted]:
@@ -39,10 +49,15 @@ def static_counts(kernels: Sequence[Kernel], architecture: str | None = None) ->
         chosen = architecture or built[-1]
         if chosen not in built:
             raise TvmopsError(f"the module in {module.folder} is built for {', '.join(built)}, not for {chosen}")
-        images = {images_of(module.folder / module.manifest.library, name)[chosen] for name in names.values()}
+        images = list({images_of(module.folder / module.manifest.library, name)[chosen] for name in names.values()})
+        batches = [images[start : start + _BATCH] for start in range(0, len(images), _BATCH)]
         with ThreadPoolExecutor(usable_cores()) as pool:
-            functions = {name: code for each in pool.map(machine_code, images) for name, code in each.items()}
+            listings = pool.map(machine_code, batches, itertools.repeat(chosen))
+            functions = {name: code for listing in listings for name, code in listing.items()}
         for kernel, name in names.items():
-            counts = [count(each, kernel.dtype, not kernel.takes_order) for each in _in_launch_order(functions, name)]
+            counts = [
+                count(each, kernel.result_dtypes, _is_in_vectors(kernel, each))
+                for each in _in_launch_order(functions, name)
+            ]
             found[kernel] = Counted(chosen, counts)
     return {kernel: found[kernel] for kernel in kernels}

@@ -5,21 +5,21 @@ from collections.abc import Mapping, Sequence
 
 from .integers import Registers
 from .listing import Instruction
-from .paths import NEXT_TO_REDO, is_jump
+from .paths import SLOW_PATH_START, is_jump
 
 _LONGEST = 1_000_000  # instructions
 
 
 def _is_slow(instructions: Sequence[Instruction], start: int) -> bool:
-    """Whether it leads straight to the redoing of odd elements, or to the slow case of a division or a root."""
+    """Whether it leads straight to the slow path for special inputs, or to the slow case of a division or a root."""
     run = itertools.takewhile(lambda each: each.opcode not in ("BRA", "BSYNC", "EXIT"), instructions[start:])
-    return any(each.opcode in (NEXT_TO_REDO, "CALL") for each in run)
+    return any(each.opcode in (SLOW_PATH_START, "CALL") for each in run)
 
 
 def trace(instructions: Sequence[Instruction], known: Mapping[str, int]) -> list[Instruction] | None:
     """All that the thread runs. None if the data decide how often a loop turns, or if it jumps through a table.
 
-    Where the data decide a branch, it shuns the slow cases, and else runs what it could skip, since lanes diverge.
+    Where the data decide a branch, it avoids the slow cases, and otherwise takes no shortcut, since lanes diverge.
     In a warp's vote, every other lane lies in the first interval. For `known`, see `Registers`.
     """
     places = {instruction.address: place for place, instruction in enumerate(instructions)}

@@ -1,7 +1,6 @@
 """The array libraries that tvmops is compared with: how to move arrays in and out, and what each calls an operator."""
 
 import functools
-import importlib
 import importlib.util
 import time
 import warnings
@@ -12,14 +11,14 @@ import numpy as np
 
 from ..abi.dtypes import dtype_named
 from ..abi.errors import TvmopsError
-from ..api.operators import function as _function
+from ..api import operators
 
 Function = Callable[..., Any]
 
 
 def own_function(op: str, mode: str) -> Function:
     """The call that runs a kernel."""
-    return _function(op, mode)
+    return operators.function(op, mode)
 
 
 def _unless_refused(make: Callable[[], Callable[[], Any] | None]) -> Callable[[], Any] | None:
@@ -27,14 +26,19 @@ def _unless_refused(make: Callable[[], Callable[[], Any] | None]) -> Callable[[]
         with warnings.catch_warnings(action="ignore"):
             if (call := make()) is not None:
                 call()
-    except (TypeError, NotImplementedError):  # how they all refuse a dtype
+    except (TypeError, RuntimeError):  # how they refuse a dtype
         return None
     return call
 
 
-def _first_of(modules: Sequence[str], names: Sequence[str]) -> Function | None:
-    found = (getattr(importlib.import_module(module), name, None) for module in modules for name in names)
-    return next(filter(None, found), None)
+_COMPOSED: dict[str, tuple[list[str], Function]] = {
+    "rsqrt": (["sqrt"], lambda sqrt, x: 1 / sqrt(x)),
+    "sincos": (["sin", "cos"], lambda sin, cos, x: (sin(x), cos(x))),
+    "jinc": (["j1"], lambda j1, x: 2 * j1(x) / x),
+    "iv_ratio": (["ive"], lambda ive, v, x: ive(v + 1, x) / ive(v, x)),
+    "iv_ratio_c": (["ive"], lambda ive, v, x: 1 - ive(v + 1, x) / ive(v, x)),
+}
+"""What a user would write where a library lacks an operator: the functions that it needs, and the expression."""
 
 
 class Library:
@@ -42,17 +46,23 @@ class Library:
 
     name = "NumPy"
     package = "numpy"
-    namespaces: tuple[str, ...] = ("numpy",)
     has_strides = True
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = device
-        self.module: Any = importlib.import_module(self.package)
+        self.module = self._import()
+
+    def _import(self) -> Any:
+        return np
+
+    def _namespaces(self) -> list[Any]:
+        """Where to look for an operator."""
+        return [np]
 
     def is_usable(self) -> bool:
         return self.device == "cpu"
 
-    def holds(self, dtype: str) -> bool:
+    def supports(self, dtype: str) -> bool:
         return True
 
     def limit_threads(self, count: int) -> None:
@@ -71,9 +81,15 @@ class Library:
         return self.module.copy
 
     def forward(self, op: str) -> Function | None:
-        if op == "rsqrt" and self.package == "numpy":
-            return lambda x: 1 / np.sqrt(x)
-        return _first_of(self.namespaces, [op])
+        found = (getattr(namespace, name, None) for namespace in self._namespaces() for name in self._names(op))
+        if (function := next(filter(None, found), None)) or op not in _COMPOSED:
+            return function
+        names, expression = _COMPOSED[op]
+        parts = list(map(self.forward, names))
+        return functools.partial(expression, *parts) if all(parts) else None
+
+    def _names(self, op: str) -> list[str]:
+        return [op]
 
     def backward(self, forward: Function, x: Any, dy: Any) -> Callable[[], Any] | None:
         return None
@@ -88,12 +104,12 @@ class Library:
             return None
         return _unless_refused(lambda: self.bind(forward, x) if dy is None else self.backward(forward, x, dy))
 
-    def derivative(self, op: str, orders: tuple[int, ...]) -> Function | None:
+    def derivative(self, op: str, multi_index: tuple[int, ...]) -> Function | None:
         """The nearest equivalent of a derivative at each element, taken so many times by each argument."""
-        return None if any(orders) else self.forward(op)
+        return None if any(multi_index) else self.forward(op)
 
-    def prepare_derivative(self, op: str, orders: tuple[int, ...], *arguments: Any) -> Callable[[], Any] | None:
-        function = self.derivative(op, orders)
+    def prepare_derivative(self, op: str, multi_index: tuple[int, ...], *arguments: Any) -> Callable[[], Any] | None:
+        function = self.derivative(op, multi_index)
         return function and _unless_refused(lambda: self.bind(function, *arguments))
 
     def seconds(self, work: Callable[[], Any]) -> float:
@@ -105,28 +121,42 @@ class Library:
 class SciPy(Library):
     name = "SciPy"
     package = "scipy"
-    namespaces = ("scipy.special",)
 
-    def derivative(self, op: str, orders: tuple[int, ...]) -> Function | None:
-        from scipy import special
+    def _import(self) -> Any:
+        import scipy.special
 
-        if len(orders) == 1 or orders[0]:
+        return scipy
+
+    def _namespaces(self) -> list[Any]:
+        return [self.module.special]
+
+    def _names(self, op: str) -> list[str]:
+        """The logarithms are set against the scaled forms alone, which spares SciPy a pass."""
+        return [{"log_iv": "ive", "log_kv": "kve"}.get(op, op)]
+
+    def derivative(self, op: str, multi_index: tuple[int, ...]) -> Function | None:
+        *by_others, times = multi_index
+        if any(by_others) or not (function := self.forward(op)):
             return None
-        if orders[1]:
-            if op.startswith("spherical") and orders[1] == 1:
-                return functools.partial(getattr(special, op), derivative=True)
-            found = getattr(special, {"jn": "jv", "yn": "yv"}.get(op, op) + "p", None)
-            return found and functools.partial(found, n=orders[1])
-        if op == "iv_ratio":
-            return lambda v, x: special.ive(v + 1, x) / special.ive(v, x)
-        # The logarithms are set against the scaled forms alone, which spares SciPy a pass.
-        return self.forward({"log_iv": "ive", "log_kv": "kve"}.get(op, op))
+        if not times:
+            return function
+        if op.startswith("spherical"):
+            return functools.partial(function, derivative=True) if times == 1 else None
+        found = self.forward({"jn": "jv", "yn": "yv", "hankel1": "h1v", "hankel2": "h2v"}.get(op, op) + "p")
+        return found and functools.partial(found, n=times)
 
 
 class PyTorch(Library):
     name = "PyTorch"
     package = "torch"
-    namespaces = ("torch.special", "torch")
+
+    def _import(self) -> Any:
+        import torch
+
+        return torch
+
+    def _namespaces(self) -> list[Any]:
+        return [self.module.special, self.module]
 
     def is_usable(self) -> bool:
         return self.device == "cpu" or self.module.cuda.is_available()
@@ -148,9 +178,9 @@ class PyTorch(Library):
     def copy(self) -> Function:
         return self.module.clone
 
-    def forward(self, op: str) -> Function | None:
+    def _names(self, op: str) -> list[str]:
         scaled = [f"scaled_modified_bessel_{op.removesuffix('e')}"] if op.endswith("e") else []
-        return _first_of(self.namespaces, [op, f"bessel_{op}", f"modified_bessel_{op}", *scaled])
+        return [op, f"bessel_{op}", f"modified_bessel_{op}", *scaled]
 
     def backward(self, forward: Function, x: Any, dy: Any) -> Callable[[], Any] | None:
         x = x.detach().requires_grad_()
@@ -169,8 +199,15 @@ class PyTorch(Library):
 class Jax(Library):
     name = "JAX"
     package = "jax"
-    namespaces = ("jax.scipy.special", "jax.numpy", "jax.lax", "jax.nn")
     has_strides = False
+
+    def _import(self) -> Any:
+        import jax.scipy.special
+
+        return jax
+
+    def _namespaces(self) -> list[Any]:
+        return [self.module.scipy.special, self.module.numpy, self.module.lax, self.module.nn]
 
     def is_usable(self) -> bool:
         self.module.config.update("jax_enable_x64", True)
@@ -184,24 +221,35 @@ class Jax(Library):
 
     def bind(self, function: Function, *arrays: Any) -> Callable[[], Any]:
         jitted = self.module.jit(function)
-        return lambda: jitted(*arrays).block_until_ready()
+        if isinstance(self.module.eval_shape(jitted, *arrays), tuple):
+            return lambda: self.module.block_until_ready(jitted(*arrays))
+        return lambda: jitted(*arrays).block_until_ready()  # the method costs less
 
-    def derivative(self, op: str, orders: tuple[int, ...]) -> Function | None:
+    def derivative(self, op: str, multi_index: tuple[int, ...]) -> Function | None:
         function = self.forward(op)
-        for position in (position for position, times in enumerate(orders) for _ in range(times)):
-            function = function and self.module.grad(lambda *xs, f=function: f(*xs).sum(), position)
+        for position in (position for position, times in enumerate(multi_index) for _ in range(times)):
+            function = function and self.module.grad(lambda *xs, f=function: self.module.numpy.sum(f(*xs)), position)
         return function
 
 
 class CuPy(Library):
     name = "CuPy"
     package = "cupy"
-    namespaces = ("cupyx.scipy.special", "cupy")
+
+    def _import(self) -> Any:
+        import cupy
+
+        return cupy
+
+    def _namespaces(self) -> list[Any]:
+        import cupyx.scipy.special
+
+        return [cupyx.scipy.special, self.module]
 
     def is_usable(self) -> bool:
         return self.device == "cuda" and self.module.is_available()
 
-    def holds(self, dtype: str) -> bool:
+    def supports(self, dtype: str) -> bool:
         return dtype != "bfloat16"
 
     def gpu_name(self) -> str | None:

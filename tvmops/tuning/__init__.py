@@ -1,28 +1,45 @@
-"""Tuning schedules for a device, and comparing them. All but `run_kit` need the extra `compiler`."""
+"""Tuning schedules for a device, and comparing them. All but `run_kit` and `Fleet` need the extra `compiler`."""
 
-import importlib
 from typing import Any
 
 from ..runtime.compiler_import import importing_compiler
 
-# Imported on first use, because a kit runs where there is no TVM.
-_HOMES = {
-    "tune": "api",
-    "Fleet": "worker",
-    "compare": "api",
-    "listings": "api",
-    "pack_kit": "packing",
-    "run_kit": "kit",
-    "import_logs": "upkeep",
-    "export_logs": "upkeep",
-    "reset": "upkeep",
-    "status": "upkeep",
-}
-__all__ = list(_HOMES)
+__all__ = [
+    "Fleet",
+    "compare",
+    "export_logs",
+    "import_logs",
+    "listings",
+    "pack_kit",
+    "reset",
+    "run_kit",
+    "status",
+    "tune",
+]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """Each is imported on first use, because a kit runs where there is no TVM."""
     with importing_compiler():
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        match name:
+            case "tune" | "compare" | "listings":
+                from .api import compare, listings, tune
+
+                return {"tune": tune, "compare": compare, "listings": listings}[name]
+            case "import_logs" | "export_logs" | "reset" | "status":
+                from .upkeep import export_logs, import_logs, reset, status
+
+                return {"import_logs": import_logs, "export_logs": export_logs, "reset": reset, "status": status}[name]
+            case "pack_kit":
+                from .packing import pack_kit
+
+                return pack_kit
+            case "run_kit":
+                from .kit import run_kit
+
+                return run_kit
+            case "Fleet":
+                from .worker import Fleet
+
+                return Fleet
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -10,7 +10,7 @@ from ..compiler.objects import Unit, content_of
 from . import timer
 from .build import compile_units
 from .records import Device
-from .worker import Program
+from .worker import Compiled
 
 
 def symbol_of(function: Any) -> str:
@@ -27,20 +27,20 @@ def _fault_in(units: Sequence[Unit]) -> str | None:
     return None
 
 
-def compile_programs(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Program]:
+def compile_candidates(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Compiled]:
     """By the functions' labels. One that breaks the compiler is reported and left out."""
     distinct = {symbol_of(function): function for function in functions.values()}
     units = [
         Unit(TARGETS[device.target], {symbol: function}, device.architectures) for symbol, function in distinct.items()
     ]
     faults = {symbol: _fault_in([unit]) for unit in units for symbol in unit.functions} if _fault_in(units) else {}
-    programs: dict[str, Program] = {}
+    compiled: dict[str, Compiled] = {}
     for unit in units:
         if unit.path.exists():
             timer.link(unit.target, [unit.path], library := folder / f"{unit.path.stem}.so")
-            programs |= {symbol: Program(str(library), symbol) for symbol in unit.functions}
+            compiled |= {symbol: Compiled(str(library), symbol) for symbol in unit.functions}
     symbols = {label: symbol_of(function) for label, function in functions.items()}
     for label, symbol in symbols.items():
         if faults.get(symbol):
             print(f"tvmops: {label} does not compile: {faults[symbol]}", file=sys.stderr)
-    return {label: programs[symbol] for label, symbol in symbols.items() if symbol in programs}
+    return {label: compiled[symbol] for label, symbol in symbols.items() if symbol in compiled}

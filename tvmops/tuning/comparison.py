@@ -8,24 +8,20 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from tqdm import tqdm
-from tvm import s_tir
 
 from ..abi.errors import TvmopsError
-from ..abi.kernels import Kernel
 from ..abi.targets import Target
 from ..compiler.lower import build_module, cuda_parts
-from ..compiler.workload import workload
 from ..runtime.identity import known_device_name
 from . import figures, records, samples, sizes, store
-from .candidates import compile_programs
-from .fused_space import AnySpace, FusedSpace
+from .candidates import compile_candidates
 from .history import History, chosen, distinct, report_stale
 from .points import nearest, options_in
 from .records import NOISY, Decisions, Device, Timing
 from .samples import Sample
 from .selection import Names, check_positive, check_tools, local_device, select_kernels, select_target, word
-from .space import space_of
-from .worker import TIMEOUT, CandidateFailed, Example, Program, Worker
+from .space import Space, space_of
+from .worker import TIMEOUT, CandidateFailed, Compiled, Worker
 
 OwnSchedule: TypeAlias = Callable[[Any, Target], object] | Decisions
 """Given an unscheduled `tvm.s_tir.Schedule` whose one block is "out", and the target, transforms it in place.
@@ -36,7 +32,9 @@ Or it is the decisions that differ from the default's, which is the only form fo
 _LARGEST_ARRAY = 1 << 30  # bytes
 
 
-class Contender(NamedTuple):
+class Compared(NamedTuple):
+    """One of the schedules in a comparison."""
+
     name: str
     function: Any
     schedules: dict[str, Any]
@@ -57,83 +55,77 @@ class _Sources(NamedTuple):
         return self.installed | self.given
 
 
-def _from_decisions(name: str, space: AnySpace, winners: Mapping[str, Decisions]) -> Contender:
+def _from_decisions(name: str, space: Space, winners: Mapping[str, Decisions]) -> Compared:
     whole = {size: winners.get(size, default) for size, default in space.defaults.items()}
-    return Contender(name, space.by_size(whole), {size: space.schedule(each) for size, each in whole.items()}, whole)
+    return Compared(name, space.by_size(whole), {size: space.schedule(each) for size, each in whole.items()}, whole)
 
 
-def _from_schedule(name: str, space: AnySpace, sch: Any) -> Contender:
-    return Contender(name, sch.mod["main"], dict.fromkeys(space.shapes, sch), {})
+def _from_schedule(name: str, space: Space, sch: Any) -> Compared:
+    return Compared(name, sch.mod["main"], dict.fromkeys(space.shapes, sch), {})
 
 
-def _from_own(name: str, space: AnySpace, own: OwnSchedule) -> Contender:
+def _from_own(name: str, space: Space, own: OwnSchedule) -> Compared:
     if isinstance(own, dict):
         points = {size: nearest(space.designs, own, default) for size, default in space.defaults.items()}
         if all(own.items() <= point.items() for point in points.values()):
             return _from_decisions(name, space, points)
-    if isinstance(own, dict) or isinstance(space, FusedSpace):
+    if isinstance(own, dict) or (sch := space.unscheduled()) is None:
         raise TvmopsError(
-            f"the schedule {name} must be a dict of decisions for {space.kernel.name}, from {options_in(space.designs)}"
+            f"the schedule {name} must be a dict of decisions for {space.name}, from {options_in(space.designs)}"
         )
-    sch = s_tir.Schedule(workload(space.kernel))
     try:
         own(sch, space.target)
     except Exception as error:
-        raise TvmopsError(f"the schedule {name} failed on {space.kernel.name}: {error!r}") from error
+        raise TvmopsError(f"the schedule {name} failed on {space.name}: {error!r}") from error
     return _from_schedule(name, space, sch)
 
 
-def _contenders(space: AnySpace, here: Device | None, sources: _Sources) -> list[Contender]:
+def _schedules_to_compare(space: Space, here: Device | None, sources: _Sources) -> list[Compared]:
     """The default comes first."""
-    contenders = [
+    naive = space.naive()
+    compared = [
         _from_decisions("default", space, {}),
-        _from_own("naive", space, space.naive())
-        if isinstance(space, FusedSpace)
-        else _from_schedule("naive", space, space.naive()),
+        (_from_own if isinstance(naive, dict) else _from_schedule)("naive", space, naive),
     ]
     for name, history in sources.logs.items():
         for device, known in history.by_device(space.kernel).items():
             if device.target == space.target.name and (device == here or name in sources.given):
                 label = name if device == here else f"{name}, tuned on {device.name}"
                 if winners := chosen(record for record in known if record.decisions in space.points):
-                    contenders.append(_from_decisions(label, space, winners))
-    return contenders + [_from_own(name, space, own) for name, own in sources.own.items()]
+                    compared.append(_from_decisions(label, space, winners))
+    return compared + [_from_own(name, space, own) for name, own in sources.own.items()]
 
 
-def _subject(space: AnySpace) -> Kernel | Example:
-    return space.example if isinstance(space, FusedSpace) else space.kernel
-
-
-def _sound_programs(
-    space: AnySpace, here: Device, contenders: Sequence[Contender], worker: Worker, scratch: Path
-) -> tuple[dict[str, Program], dict[str, str]]:
-    """The programs that give the default's bits, and what is wrong with the others."""
-    programs = compile_programs(here, {each.name: each.function for each in contenders}, scratch)
-    if "default" not in programs:
-        raise TvmopsError(f"even the default schedule of {space.kernel.name} does not compile")
-    faults = {each.name: "it does not compile" for each in contenders if each.name not in programs}
-    for name, program in list(programs.items())[1:]:
+def _sound_candidates(
+    space: Space, here: Device, compared: Sequence[Compared], worker: Worker, scratch: Path
+) -> tuple[dict[str, Compiled], dict[str, str]]:
+    """The candidates that give the default's bits, and what is wrong with the others."""
+    compiled = compile_candidates(here, {each.name: each.function for each in compared}, scratch)
+    if "default" not in compiled:
+        raise TvmopsError(f"even the default schedule of {space.name} does not compile")
+    faults = {each.name: "it does not compile" for each in compared if each.name not in compiled}
+    for name, candidate in list(compiled.items())[1:]:
         try:
-            worker.race(_subject(space), [programs["default"], program], [], 0)
+            worker.time_in_turns(space.problem, [compiled["default"], candidate], [], 0)
         except CandidateFailed as failure:
             faults[name] = str(failure)
-    return {name: program for name, program in programs.items() if name not in faults}, faults
+    return {name: candidate for name, candidate in compiled.items() if name not in faults}, faults
 
 
 def _timed_rows(
-    space: AnySpace, contenders: Sequence[Contender], shape: sizes.Shape, seconds: dict[str, list[float]], copy: float
+    space: Space, compared: Sequence[Compared], shape: sizes.Shape, seconds: dict[str, list[float]], copy: float
 ) -> Iterator[dict[str, Any]]:
-    copy_rate = space.copy_traffic(shape) / copy / 1e9
-    for contender in contenders:
-        if contender.name in seconds:
-            row = figures.row_of(space, contender.name, Timing(shape, seconds[contender.name], seconds["default"]))
+    copy_rate = space.traffic(shape) / copy / 1e9
+    for one in compared:
+        if one.name in seconds:
+            row = figures.row_of(space, one.name, Timing(shape, seconds[one.name], seconds["default"]))
             yield row | {
                 "share_of_copy": row["gigabytes_per_second"] / copy_rate,
-                "differences": figures.differences(contender.decisions.get(row["size"]), space.defaults[row["size"]]),
+                "differences": figures.differences(one.decisions.get(row["size"]), space.defaults[row["size"]]),
             }
 
 
-def _add_records(report: dict[str, Any], space: AnySpace, here: Device | None, sources: _Sources) -> None:
+def _add_records(report: dict[str, Any], space: Space, here: Device | None, sources: _Sources) -> None:
     """What was not timed here is added as recorded, if nothing was timed or the caller named its log."""
     for name, history in sources.logs.items():
         is_asked_for = here is None or name in sources.given
@@ -145,7 +137,7 @@ def _add_records(report: dict[str, Any], space: AnySpace, here: Device | None, s
 
 
 def _warnings(rows: Sequence[dict[str, Any]]) -> list[str]:
-    """Printed too."""
+    """They are printed too."""
     if not (noisy := [row for row in rows if row["noisy"]]):
         return []
     worst = max(noisy, key=lambda row: row["spread"] / row["seconds"])
@@ -158,20 +150,20 @@ def _warnings(rows: Sequence[dict[str, Any]]) -> list[str]:
     return [warning]
 
 
-def _listings(space: AnySpace, contender: Contender, show: str) -> Iterator[dict[str, Any]]:
+def _listings(space: Space, one: Compared, show: str) -> Iterator[dict[str, Any]]:
     if show == "trace":
         texts: dict[str, list[str]] = {}
-        for size, sch in contender.schedules.items():
+        for size, sch in one.schedules.items():
             texts.setdefault(str(sch.trace), []).append(size)
     elif space.target.device == "cuda":
-        texts = {cuda_parts({"kernel": contender.function}).source: list(space.shapes)}
+        texts = {cuda_parts({"kernel": one.function}).source: list(space.shapes)}
     else:
-        texts = {build_module({"kernel": contender.function}, space.target).inspect_source("asm"): list(space.shapes)}
+        texts = {build_module({"kernel": one.function}, space.target).inspect_source("asm"): list(space.shapes)}
     for text, served in texts.items():
-        yield {"kernel": space.kernel.name, "schedule": contender.name, "sizes": served, "text": text}
+        yield {"kernel": space.name, "schedule": one.name, "sizes": served, "text": text}
 
 
-def _gather(spaces: Sequence[AnySpace], logs: Sequence[str | Path], own: Mapping[str, OwnSchedule]) -> _Sources:
+def _gather(spaces: Sequence[Space], logs: Sequence[str | Path], own: Mapping[str, OwnSchedule]) -> _Sources:
     installed = {origin: History(records.read(folder).warn()) for origin, folder in store.log_folders().items()}
     given = {f"log {path}": History(records.read_given(Path(path))) for path in logs}
     if taken := own.keys() & {"default", "naive", *installed, *given}:
@@ -183,7 +175,7 @@ def _gather(spaces: Sequence[AnySpace], logs: Sequence[str | Path], own: Mapping
 
 
 def list_spaces(
-    show: str, spaces: Sequence[AnySpace], logs: Sequence[str | Path], schedules: Mapping[str, OwnSchedule] | None
+    show: str, spaces: Sequence[Space], logs: Sequence[str | Path], schedules: Mapping[str, OwnSchedule] | None
 ) -> list[dict[str, Any]]:
     if (show := word(show)) not in ("trace", "source"):
         raise TvmopsError(f"what to show must be 'trace' or 'source', not {show!r}")
@@ -194,8 +186,8 @@ def list_spaces(
         return [
             listing
             for space in spaces
-            for contender in _contenders(space, here, sources)
-            for listing in _listings(space, contender, show)
+            for one in _schedules_to_compare(space, here, sources)
+            for listing in _listings(space, one, show)
         ]
     except NotImplementedError as error:
         raise TvmopsError(f"a schedule does not compile: {error}") from error
@@ -208,7 +200,7 @@ def check_sizes(elements: Sequence[int], element_bytes: int) -> None:
 
 
 def compare_spaces(
-    spaces: Sequence[AnySpace],
+    spaces: Sequence[Space],
     shapes: Sequence[Iterable[sizes.Shape]],
     logs: Sequence[str | Path],
     schedules: Mapping[str, OwnSchedule] | None,
@@ -231,17 +223,17 @@ def compare_spaces(
             tqdm(spaces, "comparing", unit="kernel", leave=False, disable=None), shapes, strict=True
         ):
             if here:
-                contenders = _contenders(space, here, sources)
-                programs, faults = _sound_programs(space, here, contenders, worker, Path(scratch))
+                compared = _schedules_to_compare(space, here, sources)
+                compiled, faults = _sound_candidates(space, here, compared, worker, Path(scratch))
                 report["failures"] += [
-                    {"kernel": space.kernel.name, "schedule": name, "error": fault} for name, fault in faults.items()
+                    {"kernel": space.name, "schedule": name, "error": fault} for name, fault in faults.items()
                 ]
                 for shape in timed:
-                    ((*each, copy),) = worker.race(
-                        _subject(space), list(programs.values()), [shape], rounds, with_copy=True
+                    ((*each, copy),) = worker.time_in_turns(
+                        space.problem, list(compiled.values()), [shape], rounds, space.traffic(shape) // 2
                     )
-                    seconds = dict(zip(programs, each, strict=True))
-                    report["results"] += _timed_rows(space, contenders, shape, seconds, statistics.median(copy))
+                    seconds = dict(zip(compiled, each, strict=True))
+                    report["results"] += _timed_rows(space, compared, shape, seconds, statistics.median(copy))
             _add_records(report, space, here, sources)
     return report | {"warnings": _warnings(report["results"])}
 

@@ -10,7 +10,7 @@ import tvm_ffi
 
 from ..benchmark.timing import Contender
 from ..tooling.libraries import Library
-from .worker import Program
+from .worker import Compiled
 
 Turn: TypeAlias = Callable[[], float]
 """Runs something for about two milliseconds, and returns the seconds that one call took."""
@@ -21,8 +21,8 @@ class Hardware(Protocol):
 
     def send(self, x: np.ndarray) -> Any: ...
     def fetch(self, x: Any) -> np.ndarray: ...
-    def run(self, program: Program, arguments: Sequence[Any]) -> None: ...
-    def turn(self, program: Program, arguments: Sequence[Any]) -> Turn: ...
+    def run(self, candidate: Compiled, arguments: Sequence[Any]) -> None: ...
+    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn: ...
 
 
 def tensors(arguments: Sequence[Any]) -> list[Any]:
@@ -32,8 +32,10 @@ def tensors(arguments: Sequence[Any]) -> list[Any]:
 class Local(Library):
     """The CPU. A local GPU differs in its arrays and its clock."""
 
-    def _bound(self, program: Program, arguments: Sequence[Any]) -> Callable[[], Any]:
-        return functools.partial(tvm_ffi.load_module(program.library).get_function(program.symbol), *tensors(arguments))
+    def _bound(self, candidate: Compiled, arguments: Sequence[Any]) -> Callable[[], Any]:
+        return functools.partial(
+            tvm_ffi.load_module(candidate.library).get_function(candidate.symbol), *tensors(arguments)
+        )
 
     def _turn(self, call: Callable[[], Any]) -> Turn:
         contender = Contender(self, call, threads=1)
@@ -48,11 +50,11 @@ class Local(Library):
             turn()  # the first call of a short one was cold, which makes too few calls to a turn
         return turn
 
-    def run(self, program: Program, arguments: Sequence[Any]) -> None:
-        self._bound(program, arguments)()
+    def run(self, candidate: Compiled, arguments: Sequence[Any]) -> None:
+        self._bound(candidate, arguments)()
 
-    def turn(self, program: Program, arguments: Sequence[Any]) -> Turn:
-        return self._turn(self._bound(program, arguments))
+    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn:
+        return self._turn(self._bound(candidate, arguments))
 
-    def copying_turn(self, beside: Program, source: Any, destination: Any) -> Turn:
+    def copying_turn(self, beside: Compiled, source: Any, destination: Any) -> Turn:
         return self._turn(functools.partial(np.copyto, destination, source))

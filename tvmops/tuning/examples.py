@@ -19,7 +19,7 @@ from ..graph.plan import Layout, plan_of
 from ..graph.stages import symbol_of
 from ..runtime.fused_kernels import kernels_of
 from ..scalar.formats import FORMATS
-from .problems import Call
+from .problems import KernelArguments
 from .samples import on_host
 from .sizes import Shape
 
@@ -95,7 +95,7 @@ def _memory(x: np.ndarray) -> tuple[np.ndarray, Layout]:
     return np.lib.stride_tricks.as_strided(to_bits(x), (length,), (x.itemsize,)).copy(), (x.shape, strides)
 
 
-def calls_of(arguments: Arguments) -> dict[str, list[Call]]:
+def calls_of(arguments: Arguments) -> dict[str, list[KernelArguments]]:
     """By symbol. The function is run here, so that a later stage has what the earlier ones give it."""
     program, calls = arguments.graph.program, defaultdict(list)
     operands = [(x, ((), None)) if is_number(x) else _memory(x) for x in arguments.operands]
@@ -110,11 +110,11 @@ def calls_of(arguments: Arguments) -> dict[str, list[Call]]:
         written = enumerate(stage.writes, 1 + len(launch.reads))
         if launch.places:
             results = {place: buffer.dtype for place, buffer in written if given[place] is not None}
-            calls[symbol_of(stage.fusion)].append(Call(given, results))
+            calls[symbol_of(stage.fusion)].append(KernelArguments(given, results))
     return dict(calls)
 
 
-def shape_of(calls: Sequence[Call]) -> Shape:
+def shape_of(calls: Sequence[KernelArguments]) -> Shape:
     """The rows, terms and inner length of the largest, but for those that are 1."""
     return tuple(length for length in max((call.arguments[0][:3] for call in calls), key=math.prod) if length > 1) or (
         1,

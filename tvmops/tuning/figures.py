@@ -6,20 +6,19 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import migration, records
-from .fused_space import AnySpace, FusedSpace
 from .history import in_todays_space, why_stale
 from .records import NOISY, Decisions, Record, Timing, key_of, quartiles, relative_spread
-from .space import kernel_content
+from .space import Space
 
 
 def differences(decisions: Decisions | None, default: Decisions) -> Decisions | None:
     return decisions and {name: value for name, value in decisions.items() if default.get(name) != value}
 
 
-def row_of(space: AnySpace, schedule: str, timing: Timing) -> dict[str, Any]:
+def row_of(space: Space, schedule: str, timing: Timing) -> dict[str, Any]:
     low, middle, high = quartiles(timing.seconds)
     return {
-        "kernel": space.kernel.name,
+        "kernel": space.name,
         "schedule": schedule,
         "size": space.size_class(timing.shape),
         "shape": timing.shape,
@@ -36,24 +35,14 @@ def row_of(space: AnySpace, schedule: str, timing: Timing) -> dict[str, Any]:
     }
 
 
-def _changes(space: AnySpace, winner: Record, timing: Timing) -> Decisions | None:
-    """From the default that it raced. Where that is not known, all its decisions."""
-    if timing.is_default:
-        return {}
-    own = space.on(winner.device)
-    if isinstance(own, FusedSpace):
-        return differences(winner.decisions, timing.default or own.default)
-    is_known = timing.default is not None or winner.content == kernel_content(winner.kernel)
-    return differences(winner.decisions, migration.raced_default(own, timing) if is_known else {})
-
-
-def recorded_rows(space: AnySpace, name: str, known: Sequence[Record]) -> Iterator[dict[str, Any]]:
+def recorded_rows(space: Space, name: str, known: Sequence[Record]) -> Iterator[dict[str, Any]]:
     """The winner at each size, for one device of one log."""
     for size, winner in sorted(records.winners(known).items(), key=lambda pair: list(space.shapes).index(pair[0])):
         timing = winner.timings[size]
+        default = space.on(winner.device).default_beside(winner, timing)
         yield row_of(space, name, timing) | {
             "speedup": timing.speedup,  # as tuning reported it
-            "differences": _changes(space, winner, timing),
+            "differences": {} if timing.is_default else differences(winner.decisions, default),
             "recorded_on": str(winner.device),
             "stale": why_stale(winner),
             "times_launches": migration.timed_launches(winner.device.target, timing),
@@ -66,15 +55,15 @@ def _speedup_spread(timing: Timing) -> float:
     return timing.speedup * math.hypot(relative_spread(timing.seconds), relative_spread(timing.default_seconds))
 
 
-def curves(space: AnySpace, name: str, known: Sequence[Record]) -> Iterator[dict[str, Any]]:
-    """For each size, the speed-up of every trial in turn, and that of the rematch, which alone counts."""
+def curves(space: Space, name: str, known: Sequence[Record]) -> Iterator[dict[str, Any]]:
+    """For each size, the speed-up of every trial in turn, and that of the confirmation, which alone counts."""
     for size, winner in records.winners(known).items():
         stale, timing = why_stale(winner), winner.timings[size]
         alike = (each for each in known if (each.content, each.sample) == (winner.content, winner.sample))
         tried = records.trials(each for each in alike if stale or not why_stale(each))
         places = {key_of(in_todays_space(trial).decisions): place for place, trial in enumerate(tried, 1)}
         yield {
-            "kernel": space.kernel.name,
+            "kernel": space.name,
             "schedule": name,
             "device": str(winner.device),
             "stale": stale,

@@ -1,12 +1,13 @@
-"""A fused kernel's search space. It offers what `Space` does for a kernel of the catalogue."""
+"""A fused kernel's search space. `Space` explains its methods."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 from tvm import s_tir, te, tirx
 
+from ..abi.digests import source_digest
 from ..abi.targets import TARGETS, Target
 from ..compiler.fused import function_of
 from ..compiler.fused.arguments import size_of
@@ -15,11 +16,10 @@ from ..schedules.choices import Choose
 from ..schedules.fused import choices
 from ..te.formula import working_bytes
 from .points import Design, points_of
-from .records import Decisions, Device, Fused
+from .problems import ExampleProblem
+from .records import Decisions, Device, Fused, Record, Timing
 from .samples import Sample
 from .sizes import EXAMPLE, Shape
-from .space import Space
-from .worker import Example
 
 
 @dataclass
@@ -27,14 +27,14 @@ class FusedSpace:
     kernel: Fused
     fusion: Value
     target: Target
-    example: Example
+    problem: ExampleProblem
     traffics: dict[Shape, int]
     """For each shape that the example has calls for."""
     digest: str = ""
     """Of the example's arguments."""
 
     def __post_init__(self) -> None:
-        self.shapes = {EXAMPLE: self.example.shape}
+        self.name, self.shapes = self.problem.name, self.problem.shapes(self.target.device)
         self.designs: list[Design] = [dict(options := choices(self.fusion, self.target))]
         if "intervals" in options:  # a design has one option for each word
             self.designs = [{**options, "intervals": [word]} for word in options["intervals"]]
@@ -61,7 +61,7 @@ class FusedSpace:
         return function, [widest, working, operations, 0, self.traffic(shape), shape[-1], arrays]
 
     def schedule(self, decisions: Decisions) -> Any:
-        sch = s_tir.Schedule(self.task(self.example.shape)[0])
+        sch = s_tir.Schedule(self.task(self.problem.shape)[0])
         block = sch.get_sblock("out")
         return self.apply(sch, lambda _, name, options, /, **by_size: sch.annotate(block, name, decisions[name]))
 
@@ -76,10 +76,8 @@ class FusedSpace:
 
     def traffic(self, shape: Shape) -> int:
         """At a shape from a log, in proportion."""
-        own = self.example.shape
+        own = self.problem.shape
         return self.traffics.get(shape) or self.traffics[own] * math.prod(shape) // math.prod(own)
-
-    copy_traffic = traffic
 
     def on(self, device: Device) -> "FusedSpace":
         return replace(self, target=TARGETS[device.target])
@@ -89,5 +87,21 @@ class FusedSpace:
         plain: Decisions = {"interleave" if self.target.device == "cpu" else "batch": 1}
         return plain | ({"intervals": "all"} if "intervals" in self.default else {})
 
+    def unscheduled(self) -> None:
+        return None
 
-AnySpace: TypeAlias = Space | FusedSpace
+    def default_beside(self, record: Record, timing: Timing) -> Decisions:
+        return timing.default or self.default
+
+    @staticmethod
+    def content_of(kernel: Fused) -> str:
+        """Its name already covers its formula."""
+        return source_digest()[:24]
+
+    @staticmethod
+    def why_stale(record: Any) -> str | None:
+        return None if record.content == FusedSpace.content_of(record.kernel) else "fused by another release of tvmops"
+
+    @staticmethod
+    def decisions_today(record: Record) -> Decisions:
+        return record.decisions

@@ -5,41 +5,27 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-import tvm
-
 from ..abi.kernels import Kernel
 from ..abi.targets import TARGETS
-from . import migration
+from .fused_space import FusedSpace
 from .records import Decisions, Device, Fused, Record, trials, winners
-from .space import kernel_content, space_on
+from .space import KernelSpace, Space
+
+_SPACES: dict[type, type[Space]] = {Kernel: KernelSpace, Fused: FusedSpace}
 
 
 def why_stale(record: Record) -> str | None:
     """A stale record's figures say nothing of today's kernel beside today's default, so its winner is not built."""
-    if isinstance(record.kernel, Fused):
-        return None if record.content == kernel_content(record.kernel) else "fused by another release of tvmops"
-    if record.tvm != tvm.__version__:
-        return f"made with TVM {record.tvm}"
-    if record.content != kernel_content(record.kernel):
-        return "the formula has changed"
-    space = space_on(record.kernel, record.device)
-    for size, timing in record.timings.items():
-        if migration.same_point(space, migration.raced_default(space, timing)) != space.defaults[size]:
-            return "the default has changed"
-    return None if migration.same_point(space, record.decisions) else "outside the search space"
+    return _SPACES[type(record.kernel)].why_stale(record)
 
 
 def in_todays_space(record: Record) -> Record:
-    """With the decisions that the space has gained since. A stale record gets the closest that there are."""
-    if isinstance(record.kernel, Fused):
-        return record
-    space = space_on(record.kernel, record.device)
-    return record._replace(decisions=migration.closest_point(space, record.decisions))
+    return record._replace(decisions=_SPACES[type(record.kernel)].decisions_today(record))
 
 
 def identity_of(kernel: Kernel | Fused) -> tuple[str, str]:
     """Kernels with one identity, such as tril in int32 and in float32, share their records."""
-    return kernel.op, kernel_content(kernel)
+    return kernel.op, _SPACES[type(kernel)].content_of(kernel)
 
 
 def grouped(records: Iterable[Record]) -> dict[Device, list[Record]]:
@@ -60,7 +46,7 @@ class History:
 
     def by_device(self, kernel: Kernel | Fused) -> dict[Device, list[Record]]:
         """The kernel's current records."""
-        own = (record for record in self._by_op[kernel.op] if record.content == kernel_content(kernel))
+        own = (record for record in self._by_op[kernel.op] if (kernel.op, record.content) == identity_of(kernel))
         return grouped(in_todays_space(record) for record in own if not why_stale(record))
 
     def of(self, kernel: Kernel | Fused, device: Device) -> list[Record]:

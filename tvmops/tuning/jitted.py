@@ -20,7 +20,7 @@ from ..api.running import by_operation
 from ..api.transforms import Transformed
 from ..graph.derivatives import Derivative
 from ..graph.graph import Graph, fusions_of
-from ..runtime import fused_kernels as libraries
+from ..runtime import fused_kernels
 from ..runtime.graph_launch import reload_kernels
 from ..scalar.formats import FLOATS, width
 from ..scalar.value import Value, in_order
@@ -28,16 +28,17 @@ from . import comparison, examples, problems, samples, sizes, tuner
 from .comparison import OwnSchedule
 from .examples import Arguments
 from .fused_space import FusedSpace
+from .problems import ExampleProblem
 from .records import Fused
 from .search import Searcher
 from .selection import Names, local_device, names_in, select_target, word
-from .worker import TIMEOUT, Example, Worker
+from .worker import TIMEOUT, Worker
 
-_WORTH_TUNING = 1 / 256  # of the places of the function's largest stage
+_WORTH_TUNING = 1 / 256  # of the elements of the function's largest stage
 
 
 def _precompiled(graph: Graph) -> dict[str, Any]:
-    """The words for the kernels that run a graph of one operator."""
+    """The `ops` and `modes` that select the kernels of a graph of one operator."""
     ordered = in_order(graph.results)
     used = [Derivative.of(node)[:2] for node in ordered if node.op == "primitive"]
     used += [(node.payload, (0,)) for node in ordered if node.op == "keeps"]
@@ -74,7 +75,7 @@ def _example(args: Sequence[Any], sample: Any) -> Sequence[Any]:
 
 
 class _Cases:
-    """A function with its arguments: by a name for each signature, those for each size."""
+    """A function and its arguments. `by_name` has an entry for each type, with the arguments for each size."""
 
     def __init__(
         self,
@@ -104,7 +105,7 @@ class _Cases:
                 ]
         self.graphs = [cases[0].graph for cases in self.by_name.values()]
         self.operators: dict[str, Any] = {}
-        """If it runs on an operator's precompiled kernels, the words for those."""
+        """If it runs on an operator's precompiled kernels, the options that select those."""
         if isinstance(f, Function | Transformed) and all(by_operation.is_one_operator(graph) for graph in self.graphs):
             self.operators = _precompiled(self.graphs[0]) | ({"modes": f.mode} if isinstance(f, Function) else {})
             self.operators |= {"target": self.target.device, "isa": isa}
@@ -141,12 +142,11 @@ def _spaces(name: str, cases: Sequence[Arguments], target: Target, scratch: Path
         if symbol in places and places[symbol] >= _WORTH_TUNING * max(places.values()):
             (folder := scratch / symbol).mkdir(parents=True)
             timed = {examples.shape_of(each[symbol]): each[symbol] for each in by_size}
+            problem = ExampleProblem(f"{name}.stage{number}" if len(fusions) > 1 else name, folder, next(iter(timed)))
             for shape, calls in (*timed.items(), ((), checks[symbol])):
-                problems.save(folder, shape, calls)
-            kernel = Fused(symbol, f"{name}.stage{number}" if len(fusions) > 1 else name)
+                problem.save(shape, calls)
             traffics = {shape: problems.traffic(calls) for shape, calls in timed.items()}
-            example = Example(kernel.name, str(folder), next(iter(timed)))
-            yield FusedSpace(kernel, fusions[symbol], target, example, traffics, digest)
+            yield FusedSpace(Fused(symbol), fusions[symbol], target, problem, traffics, digest)
 
 
 def tune_function(
@@ -175,9 +175,9 @@ def tune_function(
     if logs:
         return result | {"module": None}
     for graph in cases.graphs:
-        libraries.compile_ahead(graph.program.stages, cases.target)
+        fused_kernels.compile_ahead(graph.program.stages, cases.target)
     reload_kernels({space.kernel.op for space in spaces})
-    return result | {"module": str(libraries.cache_folder(cases.target))}
+    return result | {"module": str(fused_kernels.cache_folder(cases.target))}
 
 
 def compare_function(

@@ -23,12 +23,13 @@ from ..compiler.cuda.assembly import Parts, write_object
 from ..runtime.cores import usable_cores
 from ..runtime.identity import has_slow_divider
 from . import records, timer
-from .contest import Contest, needs_rematch
+from .measurer import Measurer, needs_confirmation
+from .problems import OperatorProblem
 from .progress import Progress
 from .records import Decisions, Device, Record
 from .samples import Sample
 from .selection import check_positive, check_tools, local_device
-from .worker import TIMEOUT, Program, Worker
+from .worker import TIMEOUT, Compiled, Worker
 
 FORMAT = 2
 INDEX, SAMPLE = "kit.json", "sample.npz"
@@ -132,10 +133,11 @@ def run_kit(kit: str | Path, results: str | Path | None = None, timeout: float =
     for position, entry in enumerate(entries):
         incumbents = entry.incumbents.get(device.name, {})
         defaults = entry.slow_divider_defaults if has_slow_divider(device.name) else entry.defaults
-        contest = Contest(device, entry.kernel, entry.content, tvm, defaults, incumbents, sample=entry.sample)
-        known = [record for record in earlier if contest.owns(record)]
-        if _untried(entry, known) or needs_rematch(known, contest.shapes):
-            todo.append((position, entry, contest, known))
+        subject = (device, entry.kernel, OperatorProblem(entry.kernel), entry.content, tvm)
+        measurer = Measurer(*subject, defaults, incumbents, sample=entry.sample)
+        known = [record for record in earlier if measurer.owns(record)]
+        if _untried(entry, known) or needs_confirmation(known, measurer.shapes):
+            todo.append((position, entry, measurer, known))
 
     # NVRTC works ahead of the GPU, and leaves a core for the timing.
     builders = ThreadPoolExecutor(max(usable_cores() - 1, 1))
@@ -148,14 +150,14 @@ def run_kit(kit: str | Path, results: str | Path | None = None, timeout: float =
         each = builders.map if target == "cuda" else map
         try:
             libraries = each(lambda work: _library(kit, work[0], device, Path(scratch)), todo)
-            for (_, entry, contest, known), library in zip(todo, libraries, strict=True):
-                contest.programs = {key: Program(str(library), symbol) for key, symbol in entry.symbols.items()}
+            for (_, entry, measurer, known), library in zip(todo, libraries, strict=True):
+                measurer.compiled = {key: Compiled(str(library), symbol) for key, symbol in entry.symbols.items()}
                 for decisions in _untried(entry, known):
-                    known.append(contest.trial(worker, decisions))
+                    known.append(measurer.trial(worker, decisions))
                     records.append(results, known[-1:])
-                    progress.show_trials(entry.kernel, known)
-                records.append(results, winners := contest.rematch(worker, known))
-                progress.show_winners(entry.kernel, known + winners)
+                    progress.show_trials(entry.kernel.name, known)
+                records.append(results, winners := measurer.confirm(worker, known))
+                progress.show_winners(entry.kernel.name, known + winners)
         finally:
             builders.shutdown(cancel_futures=True)
         warnings = progress.warnings()

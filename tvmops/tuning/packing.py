@@ -24,7 +24,7 @@ from .records import Device, key_of
 from .samples import Sample
 from .search import Search, Searcher, first_candidates
 from .selection import Names, check_positive, select_kernels, select_target
-from .space import Space, kernel_content, space_of
+from .space import KernelSpace, kernel_content, space_of
 
 
 def _intended_device(history: History, target: Target, name: str | None) -> Device | None:
@@ -38,9 +38,8 @@ def _intended_device(history: History, target: Target, name: str | None) -> Devi
 def _entry(
     search: Search, trials: int, histories: Sequence[History], intended: Device | None, sample: Sample | None
 ) -> tuple[kit.Entry, dict[str, Any]]:
-    """And its functions, by symbol."""
+    """A kernel's entry, and its functions by symbol."""
     space = search.space
-    assert isinstance(space, Space)
     digest = space.sample_digest(sample)
     incumbents = {
         device.name: winners
@@ -69,7 +68,7 @@ def _member(target: Target, functions: dict[str, Any], scratch: Path) -> bytes:
 
 
 def _searches(
-    spaces: Sequence[Space], history: History, device: Device | None, sample: Sample | None, seed: int
+    spaces: Sequence[KernelSpace], history: History, device: Device | None, sample: Sample | None, seed: int
 ) -> list[Search]:
     """The model learns from all the kernels before it proposes for any."""
     searcher = Searcher(seed)

@@ -90,7 +90,9 @@ def _draw_kernel(figure: Any, rows: list[Row], curves: list[Row], here: str | No
         _draw_curves(panels[-1], [curve for curve in curves if curve["size"] == size], colours)
         panels[-1].tick_params(labelbottom=size == sizes[-1])
     if panels:
-        panels[0].set_title("Speed-up in each trial (dots), and as the rematch confirmed it (line)", fontsize="medium")
+        panels[0].set_title(
+            "Speed-up in each trial (dots), and as fresh timings confirmed it (line)", fontsize="medium"
+        )
         panels[-1].set_xlabel("trials")
     figure.suptitle(_plain(rows[0]["kernel"]), fontweight="bold")
     figure.legend(handles=legend, loc="outside lower center", ncols=2, frameon=False, fontsize="small")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from .records import Decisions
 
 Design: TypeAlias = dict[str, Sequence[Any]]
-"""The options of each choice, within one loop structure. A choice between words has just one left."""
+"""The options of each choice, in one loop structure. Strings pick the structure, so such a choice has only one."""
 
 
 def points_of(designs: Sequence[Design]) -> list[Decisions]:
@@ -23,7 +23,7 @@ def options_in(designs: Sequence[Design]) -> dict[str, list[Any]]:
     }
 
 
-def holds(design: Design, decisions: Decisions) -> bool:
+def contains(design: Design, decisions: Decisions) -> bool:
     return design.keys() == decisions.keys() and all(decisions[name] in design[name] for name in design)
 
 
@@ -43,6 +43,6 @@ def nearest(designs: Sequence[Design], wanted: Decisions, otherwise: Decisions) 
 
 
 def other_structures(designs: Sequence[Design], point: Decisions) -> list[Decisions]:
-    """The point with one word changed, for each other word. These choices matter most, and no model predicts them."""
+    """The point in each other loop structure. These choices matter most, and no model predicts them."""
     words = [(name, word) for name, options in options_in(designs).items() for word in options if isinstance(word, str)]
     return [nearest(designs, {name: word}, point) for name, word in words if point.get(name, word) != word]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from tqdm import tqdm
 
-from ..abi.kernels import Kernel
-from .records import NOISY, Fused, Record, trials, winners
+from .records import NOISY, Record, trials, winners
 from .sizes import EXAMPLE, NAMES
 
 
@@ -24,22 +23,22 @@ class Progress(tqdm):
         self._finished, self._kernels = 0, kernels
         self._noisy: dict[str, float] = {}
 
-    def show_trials(self, kernel: Kernel | Fused, records: Sequence[Record]) -> None:
-        self.set_description_str(kernel.name, refresh=False)
-        self.set_postfix_str(f"trial {len(trials(records))}, best before the rematch: {_speedups(records)}")
+    def show_trials(self, name: str, records: Sequence[Record]) -> None:
+        self.set_description_str(name, refresh=False)
+        self.set_postfix_str(f"trial {len(trials(records))}, best before the confirmation: {_speedups(records)}")
 
-    def show_winners(self, kernel: Kernel | Fused, records: Sequence[Record], ended_early: str | None = None) -> None:
+    def show_winners(self, name: str, records: Sequence[Record], ended_early: str | None = None) -> None:
         self._finished += 1
         self.update()
         best = _speedups(list(winners(records).values()))
         found = f"{len(trials(records))} trials; best: {best}" if best else "not tuned"
-        line = f"[{self._finished}/{self._kernels}] {kernel.name}: {found}"
+        line = f"[{self._finished}/{self._kernels}] {name}: {found}"
         self.write(f"{line} ({ended_early})" if ended_early else line, sys.stderr)
         if (noise := max((each.timings[size].noise for size, each in winners(records).items()), default=0)) > NOISY:
-            self._noisy[kernel.name] = noise
+            self._noisy[name] = noise
 
     def warnings(self) -> list[str]:
-        """Printed too."""
+        """They are printed too."""
         if not self._noisy:
             return []
         worst = max(self._noisy, key=self._noisy.__getitem__)

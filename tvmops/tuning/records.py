@@ -10,7 +10,6 @@ import re
 import statistics
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -35,13 +34,16 @@ def key_of(decisions: Decisions) -> str:
     return " ".join(f"{name}={value}" for name, value in sorted(decisions.items()))
 
 
-@dataclass(frozen=True)
-class Fused:
-    """Stands where a kernel of the catalogue does, for a stage of a jitted function."""
+class Fused(NamedTuple):
+    """A kernel of a jitted function, as a record names it."""
 
-    op: str
-    """Its symbol, which is all that a record keeps."""
-    name: str = field(compare=False)
+    name: str
+    """Its symbol, which is a digest of its formula."""
+
+    @property
+    def op(self) -> str:
+        """Like an operator, it has a log file of its own."""
+        return self.name
 
 
 class Device(NamedTuple):
@@ -68,7 +70,7 @@ def relative_spread(seconds: Sequence[float]) -> float:
 
 
 class Timing(NamedTuple):
-    """Seconds a call in each turn, and those of the default schedule in the turns between."""
+    """The seconds that a call took in each round, and those of the default schedule, which alternated with it."""
 
     shape: sizes.Shape
     seconds: list[float]
@@ -82,7 +84,7 @@ class Timing(NamedTuple):
 
     @property
     def is_default(self) -> bool:
-        """One program is timed once, also where it stands for both."""
+        """The default is timed only once, so its two lists are then the same."""
         return self.seconds == self.default_seconds
 
     @property
@@ -97,7 +99,7 @@ class Timing(NamedTuple):
 
 class Record(NamedTuple):
     kind: str
-    """A "trial" at every size, or the "winner" of a rematch at one."""
+    """A "trial" at every size, or the "winner" of a confirmation at one."""
     device: Device
     kernel: Kernel | Fused
     content: str
@@ -111,8 +113,7 @@ class Record(NamedTuple):
     """A digest of the user's data that it was timed on. None for typical values."""
 
     def line(self) -> str:
-        name = self.kernel.op if isinstance(self.kernel, Fused) else self.kernel.name
-        fields = self._asdict() | {"device": self.device._asdict(), "kernel": name}
+        fields = self._asdict() | {"device": self.device._asdict(), "kernel": self.kernel.name}
         fields["decisions"] = dict(sorted(self.decisions.items()))  # equal records make equal lines
         in_order = (*sizes.NAMES, sizes.EXAMPLE)
         fields["timings"] = {size: self.timings[size].fields() for size in in_order if size in self.timings}
@@ -149,11 +150,11 @@ def _name(fields: Any, name: str, valid: Iterable[str]) -> str:
     return value
 
 
-def _kernel(fields: Any) -> Kernel | Fused:
-    name = _field(fields, "kernel", str)
-    return (
-        Fused(name, name) if re.fullmatch("fused_[0-9a-f]{24}", name) else _KERNELS[_name(fields, "kernel", _KERNELS)]
-    )
+def _kernel_and_sizes(fields: Any) -> tuple[Kernel | Fused, Iterable[str]]:
+    if re.fullmatch("fused_[0-9a-f]{24}", name := _field(fields, "kernel", str)):
+        return Fused(name), [sizes.EXAMPLE]
+    kernel = _KERNELS[_name(fields, "kernel", _KERNELS)]
+    return kernel, sizes.measured_shapes(kernel, "cpu")
 
 
 def _positives(fields: Any, name: str, *kinds: type) -> list[Any]:
@@ -186,11 +187,11 @@ def parse(line: bytes) -> Record:
         raise ValueError("it is not a line of JSON in UTF-8") from None
     if (version := _field(fields, "format", int)) != FORMAT:
         raise ValueError(f"it has format {version}, and this tvmops reads format {FORMAT}")
-    device = _field(fields, "device", dict)
+    device, (kernel, known_sizes) = _field(fields, "device", dict), _kernel_and_sizes(fields)
     record = Record(
         kind=_name(fields, "kind", ("trial", "winner")),
         device=Device(_text(device.get("name"), "device"), _name(device, "target", TARGETS)),
-        kernel=_kernel(fields),
+        kernel=kernel,
         content=_text(fields.get("content"), "content"),
         tvm=_text(fields.get("tvm"), "tvm"),
         time=_field(fields, "time", float, int),
@@ -201,8 +202,7 @@ def parse(line: bytes) -> Record:
     )
     if not 0 <= record.time < math.inf:
         raise ValueError("its time is not a date")
-    known = [sizes.EXAMPLE] if isinstance(record.kernel, Fused) else sizes.measured_shapes(record.kernel, "cpu")
-    if not record.timings.keys() <= set(known):
+    if not record.timings.keys() <= set(known_sizes):
         raise ValueError("it names an unknown size")
     if bool(record.timings) == bool(record.error):
         raise ValueError("it must have either timings or an error")

@@ -13,7 +13,7 @@ from ..abi.errors import TvmopsError
 from ..runtime.identity import gpu_name
 from . import timer
 from .devices import Turn
-from .worker import Fleet, Program
+from .worker import Compiled, Fleet
 
 _CONNECT_SECONDS = 5
 _TURN_MILLISECONDS = 2
@@ -44,11 +44,11 @@ class Remote:
             raise TvmopsError("the RPC server has no GPU, or its TVM was built without CUDA")
         return gpu_name(self._place.device_name, self._place.compute_version)
 
-    def _module(self, program: Program) -> Any:
-        if program.library not in self._modules:
-            self._session.upload(program.library)
-            self._modules[program.library] = self._session.load_module(Path(program.library).name)
-        return self._modules[program.library]
+    def _module(self, candidate: Compiled) -> Any:
+        if candidate.library not in self._modules:
+            self._session.upload(candidate.library)
+            self._modules[candidate.library] = self._session.load_module(Path(candidate.library).name)
+        return self._modules[candidate.library]
 
     def send(self, x: np.ndarray) -> Any:
         return tvm.runtime.tensor(x, self._place)
@@ -56,14 +56,14 @@ class Remote:
     def fetch(self, x: Any) -> np.ndarray:
         return x.numpy()
 
-    def run(self, program: Program, arguments: Sequence[Any]) -> None:
-        self._module(program).get_function(program.symbol)(*arguments)
+    def run(self, candidate: Compiled, arguments: Sequence[Any]) -> None:
+        self._module(candidate).get_function(candidate.symbol)(*arguments)
 
-    def turn(self, program: Program, arguments: Sequence[Any]) -> Turn:
+    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn:
         """The server does the timing, so the network is not counted."""
         if self.device == "cuda":
-            return timer.graph_turn(self._module(program), program.symbol, arguments)
-        evaluate = self._module(program).time_evaluator(
-            program.symbol, self._place, number=1, min_repeat_ms=_TURN_MILLISECONDS
+            return timer.graph_turn(self._module(candidate), candidate.symbol, arguments)
+        evaluate = self._module(candidate).time_evaluator(
+            candidate.symbol, self._place, number=1, min_repeat_ms=_TURN_MILLISECONDS
         )
         return lambda: float(evaluate(*arguments).mean)

@@ -3,7 +3,7 @@
 It covers the kernels that most calls run: values and first derivatives.
 """
 
-from ..ops import OPERATORS, OfOrder
+from ..ops import OPERATORS
 from . import records, store
 from .history import why_stale
 from .tuner import tune_operators
@@ -13,7 +13,7 @@ _TRIALS = 4
 
 
 def main() -> None:
-    of_an_order = [name for name, operator in OPERATORS.items() if isinstance(operator, OfOrder)]
+    of_an_order = [name for name, operator in OPERATORS.items() if operator.signature.orders]
     tune_operators(modes="value,vjp", trials=_TRIALS, logs=store.SHIPPED_LOGS)
     result = tune_operators(ops=of_an_order, modes="grad,grad_order", trials=_TRIALS, logs=store.SHIPPED_LOGS)
     device = records.Device(**result["device"])

@@ -10,6 +10,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from ..abi.errors import TvmopsError
+from ..abi.kernels import Kernel
+from ..accuracy.floats import widened
 from ..api.libraries import library_of
 from ..scalar.formats import FORMATS
 from ..tooling.libraries import CuPy, PyTorch
@@ -51,11 +53,17 @@ def in_runs(length: int, count: int) -> np.ndarray:
 
 
 class Sample(NamedTuple):
-    """Vectors of float64, in the order that the data had in memory."""
+    """Vectors of float64, or of complex128 for x, with the elements as they lay in memory."""
 
     x: np.ndarray
     order: np.ndarray
-    """One for each x, or one for all; or none, and then functions of an order get typical ones."""
+    """The first of two arrays: one element for each x, or one for all. If it is empty, typical values stand in."""
+
+    def suits(self, kernel: Kernel) -> bool:
+        """A real sample is for real kernels, and a complex one for complex. A triangle's time ignores the values."""
+        return not kernel.signature.core_axes and kernel.signature.is_complex(kernel.dtype) == (
+            self.x.dtype.kind == "c"
+        )
 
     @property
     def digest(self) -> str:
@@ -88,14 +96,14 @@ def arguments_in(sample: Any) -> list[Any]:
     return [_read(Path(part).expanduser()) if isinstance(part, str | os.PathLike) else part for part in parts]
 
 
-def _real_array(part: Any) -> np.ndarray:
+def _numbers(part: Any) -> np.ndarray:
     try:
         x = on_host(part)
     except (TypeError, ValueError) as error:
         raise TvmopsError(f"the sample is not an array of numbers: {error}") from error
-    if x.dtype.kind not in "iuf" and x.dtype.name not in FORMATS:
+    if x.dtype.kind not in "iufc" and x.dtype.name not in FORMATS:
         advice = ". A .npy file does not keep bfloat16, so save it as float32" * (x.dtype == "V2")
-        raise TvmopsError(f"a sample must hold real numbers, not {x.dtype}{advice}")
+        raise TvmopsError(f"a sample must hold numbers, not {x.dtype}{advice}")
     if not x.size:
         raise TvmopsError("the sample has no elements")
     return x
@@ -105,9 +113,11 @@ def for_operators(sample: Any) -> Sample | None:
     """From x, or from (order, x)."""
     if sample is None:
         return None
-    arrays = list(map(_real_array, arguments_in(sample)))
+    arrays = list(map(_numbers, arguments_in(sample)))
     if len(arrays) not in (1, 2):
         raise TvmopsError(f"a sample for operators is x, or an order and x, and not {len(arrays)} arguments")
+    if arrays[1:] and arrays[0].dtype.kind == "c":
+        raise TvmopsError("a sample's order must hold real numbers")
     try:
         *orders, x = np.broadcast_arrays(*map(np.atleast_1d, arrays))
     except ValueError:
@@ -115,5 +125,5 @@ def for_operators(sample: Any) -> Sample | None:
     axes = sorted(range(x.ndim), key=lambda axis: -abs(x.strides[axis]) or -math.inf)
     places = in_runs(x.size, MOST_KEPT)
     with np.errstate(all="ignore"):
-        *orders, x = (each.transpose(axes).flat[places].astype(np.float64) for each in (*orders, x))
+        *orders, x = (widened(each.transpose(axes).flat[places]) for each in (*orders, x))
     return Sample(x, orders[0][: 1 if arrays[0].size == 1 else None] if orders else np.empty(0))

@@ -1,6 +1,6 @@
 """Proposes candidates with MetaSchedule: its evolutionary search over the schedule function, ranked by XGBoost.
 
-Measuring happens elsewhere and maybe days later, so this only asks and tells.
+Measuring happens elsewhere and maybe days later, so `ask` gives candidates and `tell` takes their results.
 """
 
 import itertools
@@ -18,11 +18,11 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.meta_schedule.cost_model.xgb_model import XGBConfig, XGBModel
 
 from ..compiler.lower import tvm_target
-from .fused_space import AnySpace
 from .history import History, in_todays_space
-from .points import Design, holds, other_structures
+from .points import Design, contains, other_structures
 from .records import Decisions, Device, Record, key_of, winners
 from .sizes import Shape
+from .space import Space
 
 _WARM_UP = 4  # trials at random, before the model has anything to say
 _POPULATION = 64
@@ -30,7 +30,7 @@ _MOST_CHOICES = 32  # numbers, and options that are words
 _LOG = ms.logging.get_logging_func(logging.getLogger(__name__))
 
 
-def _sampled(function: Any, space: AnySpace, design: Design, decisions: Decisions | None = None) -> Any:
+def _sampled(function: Any, space: Space, design: Design, decisions: Decisions | None = None) -> Any:
     """A schedule whose trace samples its numbers. The root block is marked with what they came to."""
     sch = s_tir.Schedule(function)
     root = sch.get_sblock("root")
@@ -53,7 +53,7 @@ def _decisions_of(candidate: Any) -> Decisions:
 
 @derived_object
 class _Features(ms.feature_extractor.PyFeatureExtractor):
-    """TVM's own features count a block's arithmetic, and cannot see into a sealed formula."""
+    """TVM's own features count a block's arithmetic, and cannot see into a formula, which is one opaque call."""
 
     def __init__(self, facts: dict[str, tuple[list[float], Decisions]]) -> None:
         self.facts, self.columns = facts, dict[Any, int]()
@@ -92,9 +92,9 @@ class Searcher:
 class _Task:
     """MetaSchedule tunes static shapes, so each size of a kernel is a task."""
 
-    def __init__(self, searcher: Searcher, space: AnySpace, size: str, shape: Shape) -> None:
+    def __init__(self, searcher: Searcher, space: Space, size: str, shape: Shape) -> None:
         self.searcher, self.space, self.size = searcher, space, size
-        name, (function, facts) = f"{space.kernel.name} {size}", space.task(shape)
+        name, (function, facts) = f"{space.name} {size}", space.task(shape)
         self.module = tvm.IRModule({"main": function})
         searcher.facts[name] = facts, space.defaults[size]
         self.population = min(_POPULATION, 2 * len(space.points))
@@ -114,7 +114,7 @@ class _Task:
     def tell(self, trials: Sequence[Record]) -> None:
         database, candidates, results = self.searcher.database, [], []
         for trial in trials:
-            design = next(each for each in self.space.designs if holds(each, trial.decisions))
+            design = next(each for each in self.space.designs if contains(each, trial.decisions))
             sch = _sampled(self.module, self.space, design, trial.decisions)
             cost = [1 / trial.timings[self.size].speedup] if self.size in trial.timings else None
             if cost:
@@ -132,7 +132,7 @@ class _Task:
         yield from map(_decisions_of, candidates)
 
 
-def first_candidates(space: AnySpace, histories: Iterable[History], device: Device | None) -> list[Decisions]:
+def first_candidates(space: Space, histories: Iterable[History], device: Device | None) -> list[Decisions]:
     """What has won before, stale or not, and this device's first. Then the defaults in other loop structures."""
     found = [
         (where != device, -winner.timings[size].speedup, size, winner)
@@ -151,7 +151,7 @@ def first_candidates(space: AnySpace, histories: Iterable[History], device: Devi
 class Search:
     """The search of one kernel's space."""
 
-    def __init__(self, searcher: Searcher, space: AnySpace) -> None:
+    def __init__(self, searcher: Searcher, space: Space) -> None:
         self.searcher, self.space = searcher, space
         defaults = set(map(key_of, space.defaults.values()))
         self.seen = defaults if len(defaults) == 1 else set()  # one size's default is a candidate for the others

@@ -1,4 +1,4 @@
-"""Turns a caller's words into kernels and a device, or says what is wrong with them."""
+"""Turns a caller's options into kernels and a device, or says what is wrong with them."""
 
 from collections.abc import Collection
 

@@ -4,14 +4,13 @@ import math
 from typing import NamedTuple, TypeAlias
 
 from ..abi.kernels import Kernel
-from ..ops import Triangle
 from ..scalar.formats import width
 
 Shape: TypeAlias = tuple[int, ...]
 
 
 class Bytes(NamedTuple):
-    """Of one array."""
+    """For each size, the bytes of the array that is measured, and the limit below which an array belongs to it."""
 
     small: int
     small_below: int
@@ -33,12 +32,13 @@ _FILLS_A_GPU = 1_000_000  # elements
 
 
 def element_bytes(kernel: Kernel) -> int:
-    return width(kernel.storage) // 8
+    """Of its last input. A triangle sees a complex128 as two elements."""
+    return width(kernel.storage if kernel.signature.core_axes else kernel.dtype) // 8
 
 
 def shape_of(kernel: Kernel, elements: int) -> Shape:
     """A vector, or one square matrix of about as many elements."""
-    return (1, math.isqrt(elements), math.isqrt(elements)) if isinstance(kernel.operator, Triangle) else (elements,)
+    return (1, math.isqrt(elements), math.isqrt(elements)) if kernel.signature.core_axes else (elements,)
 
 
 def measured_shapes(kernel: Kernel, device: str) -> dict[str, Shape]:
@@ -46,14 +46,14 @@ def measured_shapes(kernel: Kernel, device: str) -> dict[str, Shape]:
         return {"cache": (BYTES[device].cache // element_bytes(kernel),)}
     elements = {name: getattr(BYTES[device], name) // element_bytes(kernel) for name in NAMES[:3]}
     shapes = {name: shape_of(kernel, count) for name, count in elements.items()}
-    if isinstance(kernel.operator, Triangle):
+    if kernel.signature.core_axes:
         shapes["narrow"] = (elements["cache"] // _NARROW_SIDE**2, _NARROW_SIDE, _NARROW_SIDE)
     return shapes
 
 
 def small_below(kernel: Kernel, device: str) -> int:
     """In bytes. Sorting and tables pay on a GPU once there are elements for all its warps, whatever their type."""
-    if device == "cuda" and not isinstance(kernel.operator, Triangle):
+    if device == "cuda" and not kernel.signature.core_axes:
         return _FILLS_A_GPU * element_bytes(kernel)
     return BYTES[device].small_below
 
@@ -71,4 +71,5 @@ def size_class(kernel: Kernel, device: str, shape: Shape) -> str:
 
 def traffic(kernel: Kernel, shape: Shape) -> int:
     """The bytes of the arrays that a call takes and gives, whether or not it touches them all."""
-    return math.prod(shape) * element_bytes(kernel) * (kernel.inputs + 1)
+    bits = sum(map(width, (*kernel.input_dtypes, *kernel.result_dtypes)))
+    return math.prod(shape) * element_bytes(kernel) * bits // width(kernel.dtype)

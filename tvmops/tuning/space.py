@@ -1,32 +1,81 @@
-"""A kernel's search space, read from its schedule function, and the functions that decisions stand for."""
+"""What the tuner asks of a search space, and that of an operator's kernel, which is read from its schedule function."""
 
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
+import tvm
 from tvm import s_tir, tirx
 
-from ..abi.digests import source_digest
 from ..abi.kernels import Kernel
 from ..abi.targets import TARGETS, Target
 from ..compiler.objects import content_of
 from ..compiler.workload import workload
-from ..ops import Triangle
 from ..runtime.identity import has_slow_divider
 from ..schedules import apply_schedule, naive_schedule
 from ..schedules.choices import Choose, Facts
 from ..te.formula import nodes_of, replace_vars
-from . import problems, sizes
-from .points import Design, holds, points_of
-from .records import Decisions, Device, Fused, key_of
+from . import migration, problems, sizes
+from .points import Design, contains, points_of
+from .problems import OperatorProblem
+from .records import Decisions, Device, Record, Timing, key_of
 from .samples import Sample
 
 
+class Space(Protocol):
+    """The schedules that one kernel may have: an operator's (`KernelSpace`), or a jitted function's (`FusedSpace`)."""
+
+    kernel: Any
+    """What its records name."""
+    name: str
+    """What users see."""
+    target: Target
+    problem: Any
+    shapes: dict[str, sizes.Shape]
+    defaults: dict[str, Decisions]
+    """Both by size."""
+
+    @property
+    def designs(self) -> list[Design]: ...
+    @property
+    def points(self) -> list[Decisions]: ...
+    def on(self, device: Device) -> "Space": ...
+    def size_class(self, shape: sizes.Shape) -> str: ...
+    def traffic(self, shape: sizes.Shape) -> int: ...
+    def sample_digest(self, sample: Sample | None) -> str | None: ...
+
+    def task(self, shape: sizes.Shape) -> tuple[Any, list[float]]: ...
+    def apply(self, sch: Any, choose: Choose) -> Any: ...
+    def schedule(self, decisions: Decisions) -> Any: ...
+    def function(self, decisions: Decisions) -> Any: ...
+    def by_size(self, chosen: Mapping[str, Decisions]) -> Any: ...
+
+    def naive(self) -> Any:
+        """The plainest schedule, or its decisions."""
+
+    def unscheduled(self) -> Any:
+        """A schedule for a user's own function to transform, or None if there are only decisions."""
+
+    def default_beside(self, record: Record, timing: Timing) -> Decisions:
+        """The default that a recorded timing ran beside. Empty if it is not known."""
+
+    # These three need only a record, so they also serve a fused kernel whose function is not at hand.
+    @staticmethod
+    def content_of(kernel: Any) -> str:
+        """A digest of all that its records depend on."""
+
+    @staticmethod
+    def why_stale(record: Any) -> str | None: ...
+
+    @staticmethod
+    def decisions_today(record: Any) -> Decisions:
+        """With those that the space has gained since. A stale record gets the closest that there are."""
+
+
 @functools.cache
-def kernel_content(kernel: Kernel | Fused) -> str:
-    """A fused kernel's name already covers its formula."""
-    return source_digest()[:24] if isinstance(kernel, Fused) else content_of(workload(kernel))
+def kernel_content(kernel: Kernel) -> str:
+    return content_of(workload(kernel))
 
 
 def _designs(kernel: Kernel, target: Target, words: dict[str, str]) -> list[Design]:
@@ -44,7 +93,7 @@ def _designs(kernel: Kernel, target: Target, words: dict[str, str]) -> list[Desi
 
 
 def _default(kernel: Kernel, target: Target, conditions: Sequence[str]) -> tuple[Decisions, set[str]]:
-    """Under conditions such as a size. Also all the conditions for which a choice named a default of its own."""
+    """The default under conditions such as a size; and every condition for which some choice has another default."""
     decisions: Decisions = {}
     named: set[str] = set()
 
@@ -58,16 +107,16 @@ def _default(kernel: Kernel, target: Target, conditions: Sequence[str]) -> tuple
 
 
 def _with_own_loops(body: Any) -> Any:
-    """Schedules of one workload share the variables of loops that they leave alone."""
+    """With fresh loop variables, since two schedules of one workload share those of the loops that they leave alone."""
     variables = [loop.loop_var for loop in nodes_of(body, tirx.For)]
     return replace_vars(body, [(variable, tirx.Var(variable.name, variable.ty)) for variable in variables])
 
 
-class Space:
-    example = None
+class KernelSpace:
+    content_of = staticmethod(kernel_content)
 
     def __init__(self, kernel: Kernel, target: Target, slow_divider: bool = False) -> None:
-        self.kernel, self.target = kernel, target
+        self.kernel, self.name, self.target, self.problem = kernel, kernel.name, target, OperatorProblem(kernel)
         self.shapes = sizes.measured_shapes(kernel, target.device)
         traits = ["slow_divider"] * slow_divider
         self.default, named = _default(kernel, target, traits)
@@ -86,12 +135,11 @@ class Space:
 
     @functools.cached_property
     def facts(self) -> Facts:
-        sch = s_tir.Schedule(workload(self.kernel))
+        sch = self.unscheduled()
         return Facts.of(sch, sch.get_sblock("out"))
 
     def sample_digest(self, sample: Sample | None) -> str | None:
-        """A triangle takes the same time on any values."""
-        return None if sample is None or isinstance(self.kernel.operator, Triangle) else sample.digest
+        return sample.digest if sample and sample.suits(self.kernel) else None
 
     def apply(self, sch: Any, choose: Choose) -> Any:
         return apply_schedule(sch, self.target, choose)
@@ -113,20 +161,39 @@ class Space:
     def traffic(self, shape: sizes.Shape) -> int:
         return sizes.traffic(self.kernel, shape)
 
-    def copy_traffic(self, shape: sizes.Shape) -> int:
-        """Of the copy that is timed beside it."""
-        return 2 * math.prod(shape) * sizes.element_bytes(self.kernel)
-
-    def on(self, device: Device) -> "Space":
+    def on(self, device: Device) -> "KernelSpace":
         return space_on(self.kernel, device)
 
     def naive(self) -> Any:
         return naive_schedule(workload(self.kernel), self.target)
 
+    def unscheduled(self) -> Any:
+        return s_tir.Schedule(workload(self.kernel))
+
+    def default_beside(self, record: Any, timing: Timing) -> Decisions:
+        is_known = timing.default is not None or record.content == kernel_content(record.kernel)
+        return migration.default_of(self, timing) if is_known else {}
+
+    @staticmethod
+    def why_stale(record: Any) -> str | None:
+        if record.tvm != tvm.__version__:
+            return f"made with TVM {record.tvm}"
+        if record.content != kernel_content(record.kernel):
+            return "the formula has changed"
+        space = space_on(record.kernel, record.device)
+        for size, timing in record.timings.items():
+            if migration.same_point(space, migration.default_of(space, timing)) != space.defaults[size]:
+                return "the default has changed"
+        return None if migration.same_point(space, record.decisions) else "outside the search space"
+
+    @staticmethod
+    def decisions_today(record: Any) -> Decisions:
+        return migration.closest_point(space_on(record.kernel, record.device), record.decisions)
+
     def schedule(self, decisions: Decisions) -> Any:
-        if decisions not in self.defaults.values() and not any(holds(each, decisions) for each in self.designs):
+        if decisions not in self.defaults.values() and not any(contains(each, decisions) for each in self.designs):
             raise ValueError(f"{key_of(decisions)} is outside the search space of {self.kernel.name}")
-        return self.apply(s_tir.Schedule(workload(self.kernel)), lambda _, name, options, /, **by_size: decisions[name])
+        return self.apply(self.unscheduled(), lambda _, name, options, /, **by_size: decisions[name])
 
     def function(self, decisions: Decisions) -> Any:
         return self.schedule(decisions).mod["main"]
@@ -142,7 +209,7 @@ class Space:
         for decisions in distinct:
             condition = functools.reduce(tirx.Or, (applies[size] for size in whole if whole[size] == decisions))
             body = _with_own_loops(self.function(decisions).body.block.body)
-            # The lowering knows only loops, and one of no or one turn is a branch.
+            # The lowering knows only loops, so a branch is a loop that runs once or not at all.
             turns = tirx.Cast("int32", condition)
             branches.append(tirx.For(tirx.Var("taken", "int32"), 0, turns, tirx.ForKind.SERIAL, body))
         return function.with_body(tirx.SeqStmt(branches))
@@ -161,11 +228,11 @@ class Space:
 
 
 @functools.cache
-def space_of(kernel: Kernel, target: Target, slow_divider: bool = False) -> Space:
-    return Space(kernel, target, slow_divider)
+def space_of(kernel: Kernel, target: Target, slow_divider: bool = False) -> KernelSpace:
+    return KernelSpace(kernel, target, slow_divider)
 
 
-def space_on(kernel: Kernel, device: Device) -> Space:
+def space_on(kernel: Kernel, device: Device) -> KernelSpace:
     """With the defaults that run on that device."""
     target = TARGETS[device.target]
     return space_of(kernel, target, slow_divider=True) if has_slow_divider(device.name) else space_of(kernel, target)

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..abi.kernels import Kernel, catalogue
-from ..ops import Triangle
+from ..benchmark.summary import family_of
 from ..tooling.output import figure, table
 from . import records, sizes, store
 from .comparison import compare_operators
@@ -33,22 +33,14 @@ _TRIALS_ON_A_SAMPLE = 12
 _IMAGE_SIDE = 500
 
 
-def _family(kernel: Kernel) -> str:
-    if isinstance(kernel.operator, Triangle):
-        return "tril, triu"
-    if kernel.takes_order:
-        return "any order"
-    return "Bessel" if "Bessel" in kernel.operator.summary else "elementary"
-
-
 def gains(history: History) -> str:
-    """Geometric means of the winners' speed-ups in their rematches, by device, family and size."""
+    """Geometric means of the winners' speed-ups in their confirmations, by device, family and size."""
     speedups = defaultdict(list)
     for kernel, kind in itertools.product(distinct(catalogue()), ("cpu", "cuda")):
         for device, known in history.as_recorded(kernel, kind).items():
             for size, winner in records.winners(known).items():
                 result = (winner.timings[size].speedup, kernel.name, winner.timings[size].is_default)
-                speedups[device, _family(kernel), sizes.NAMES.index(size)].append(result)
+                speedups[device, family_of(kernel), sizes.NAMES.index(size)].append(result)
     tables = defaultdict(list)
     for (device, family, place), found in sorted(speedups.items()):
         mean, (best, name, _) = statistics.geometric_mean(speedup for speedup, *_ in found), max(found)
@@ -65,8 +57,7 @@ def _shares_found(measured: Sequence[Sequence[Record]], guided: bool, seed: int)
     for trials in searcher.random.sample(measured, len(measured)):
         results = {key_of(trial.decisions): trial for trial in trials}
         kernel = trials[0].kernel
-        assert isinstance(kernel, Kernel)
-        search, tried = Search(searcher, space_on(kernel, trials[0].device)), list[Record]()
+        search, tried = Search(searcher, space_on(Kernel(*kernel), trials[0].device)), list[Record]()
         for budget in _BUDGETS:
             search.tell(batch := [results[key_of(decisions)] for decisions in search.ask(budget - len(tried))])
             tried += batch

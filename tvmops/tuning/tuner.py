@@ -1,4 +1,4 @@
-"""The tuning loop: ask, compile, measure, record; then a rematch, and the winners built into the user's module."""
+"""The tuning loop: ask, compile, measure, record; then a confirmation, and the winners built into the user's module."""
 
 import contextlib
 import queue
@@ -16,15 +16,14 @@ from ..abi.errors import TvmopsError
 from ..abi.targets import TARGETS, Target
 from ..runtime.cores import usable_cores
 from . import records, remote, samples, store
-from .candidates import compile_programs
-from .contest import Contest, needs_rematch
-from .fused_space import AnySpace
+from .candidates import compile_candidates
 from .history import History, chosen, distinct, measured_on, outcome, report_stale
+from .measurer import Measurer, needs_confirmation
 from .progress import Progress
 from .records import Decisions, Device, Record, key_of
 from .search import Search, Searcher, first_candidates
 from .selection import Names, check_positive, check_tools, local_device, select_kernels, select_target, word
-from .space import kernel_content, space_on
+from .space import Space, space_on
 from .upkeep import install
 from .worker import TIMEOUT, Fleet, Worker
 
@@ -45,16 +44,15 @@ class Session:
     ended_early: dict[str, str] = field(default_factory=dict)
     """Why, for each kernel that has fewer trials than were asked for."""
 
-    def tune(self, space: AnySpace, trials: int) -> list[Record]:
-        """Bring its kernel's records on the workers' data up to so many trials and a rematch."""
-        kernel = space.kernel
+    def tune(self, space: Space, trials: int) -> list[Record]:
+        """Bring its kernel's records on the workers' data up to so many trials and a confirmation."""
         # Two tuners on one device would spoil each other's timings. The second finds the first's work done.
         with store.lock(store.folder_name(self.device)), tempfile.TemporaryDirectory() as scratch:
             known = self._search(space, trials, Path(scratch))
-        self.progress.show_winners(kernel, known, self.ended_early.get(kernel.name))
+        self.progress.show_winners(space.name, known, self.ended_early.get(space.name))
         return known
 
-    def _search(self, space: AnySpace, trials: int, scratch: Path) -> list[Record]:
+    def _search(self, space: Space, trials: int, scratch: Path) -> list[Record]:
         kernel, sample = space.kernel, space.sample_digest(self.workers[0].sample)
         log = History(records.read(store.log_path(self.logs, self.device, kernel.op)).records)
         # What won on other data must beat the default again.
@@ -63,40 +61,38 @@ class Session:
             for each in (log, *self.earlier[1:])
         )
         incumbents = next(filter(None, map(chosen, (known, *others))), {})
-        contest = Contest(self.device, kernel, kernel_content(kernel), tvm.__version__, space.defaults, incumbents)
-        contest.example, contest.sample = space.example, sample
+        subject = (self.device, kernel, space.problem, space.content_of(kernel), tvm.__version__)
+        measurer = Measurer(*subject, space.defaults, incumbents, sample=sample)
         search, first = Search(self.searcher, space), first_candidates(space, self.earlier, self.device)
         search.tell(records.trials(known))
         batch = max(min(usable_cores(), _LARGEST_BATCH), _SMALLEST_BATCH, len(self.workers))
         left, broken = trials - len(records.trials(known)), 0
         while left > 0 and (proposed := search.ask(min(batch, left), first)):
-            compiled = self._compile(space, contest, proposed, scratch)
+            compiled = self._compile(space, measurer, proposed, scratch)
             left, broken = left - len(proposed), broken + len(proposed) - len(compiled)
-            search.tell(self._try(contest, compiled, known))
+            search.tell(self._try(measurer, compiled, known))
         search.train()
         reasons = [search.exhausted] * (left > 0)
         if reasons := reasons + [f"{broken} of the candidates did not compile"] * (broken > 0):
-            self.ended_early[kernel.name] = ", and ".join(reasons)
-        if needs_rematch(known, space.shapes):
+            self.ended_early[space.name] = ", and ".join(reasons)
+        if needs_confirmation(known, space.shapes):
             self._compile(
-                space, contest, [each for size in space.shapes for each in contest.finalists(known, size)], scratch
+                space, measurer, [each for size in space.shapes for each in measurer.finalists(known, size)], scratch
             )
-            store.add(self.logs, winners := contest.rematch(self.workers[0], known))
+            store.add(self.logs, winners := measurer.confirm(self.workers[0], known))
             known += winners
         return known
 
-    def _compile(
-        self, space: AnySpace, contest: Contest, wanted: Sequence[Decisions], scratch: Path
-    ) -> list[Decisions]:
+    def _compile(self, space: Space, measurer: Measurer, wanted: Sequence[Decisions], scratch: Path) -> list[Decisions]:
         """Those that compiled."""
         everyone = {key_of(each): each for each in (*space.defaults.values(), *wanted)}
-        functions = {key: space.function(each) for key, each in everyone.items() if key not in contest.programs}
-        contest.programs |= compile_programs(self.device, functions, scratch)
-        if any(key_of(default) not in contest.programs for default in space.defaults.values()):
-            raise TvmopsError(f"even the default schedule of {contest.kernel.name} does not compile")
-        return [decisions for decisions in wanted if key_of(decisions) in contest.programs]
+        functions = {key: space.function(each) for key, each in everyone.items() if key not in measurer.compiled}
+        measurer.compiled |= compile_candidates(self.device, functions, scratch)
+        if any(key_of(default) not in measurer.compiled for default in space.defaults.values()):
+            raise TvmopsError(f"even the default schedule of {measurer.problem.name} does not compile")
+        return [decisions for decisions in wanted if key_of(decisions) in measurer.compiled]
 
-    def _try(self, contest: Contest, candidates: Iterable[Decisions], known: list[Record]) -> list[Record]:
+    def _try(self, measurer: Measurer, candidates: Iterable[Decisions], known: list[Record]) -> list[Record]:
         """Each trial is on the disk before its worker takes another."""
         idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for worker in self.workers:
@@ -105,13 +101,13 @@ class Session:
         def attempt(decisions: Decisions) -> Record:
             worker = idle.get()
             try:
-                store.add(self.logs, [trial := contest.trial(worker, decisions)])
+                store.add(self.logs, [trial := measurer.trial(worker, decisions)])
             finally:
                 idle.put(worker)
             known.append(trial)
             if trial.error:
-                self.progress.write(f"tvmops: {contest.kernel.name}, {key_of(decisions)}: {trial.error}", sys.stderr)
-            self.progress.show_trials(contest.kernel, known)
+                self.progress.write(f"tvmops: {measurer.problem.name}, {key_of(decisions)}: {trial.error}", sys.stderr)
+            self.progress.show_trials(measurer.problem.name, known)
             return trial
 
         pool = ThreadPoolExecutor(len(self.workers))
@@ -136,14 +132,14 @@ def check_search(trials: int, search: str, timeout: float) -> None:
 
 
 def tune_spaces(
-    spaces: Sequence[AnySpace],
+    spaces: Sequence[Space],
     measured: Device,
     workers: Sequence[Worker],
     searcher: Searcher,
     trials: int,
     logs: str | Path | None,
 ) -> dict[str, Any]:
-    """All but building the winners."""
+    """Search and record. The caller builds the winners."""
     check_tools(TARGETS[measured.target])
     folders = [Path(logs)] if logs else list(store.log_folders().values())
     earlier = [History(records.read(folder).warn()) for folder in folders]
@@ -152,7 +148,7 @@ def tune_spaces(
         for worker in workers:
             stack.enter_context(worker)
         session = Session(measured, workers, searcher, folders[0], earlier, stack.enter_context(Progress(len(spaces))))
-        results = {space.kernel.name: outcome(session.tune(space, trials)) for space in spaces}
+        results = {space.name: outcome(session.tune(space, trials)) for space in spaces}
         warnings = session.progress.warnings()
     return {
         "device": measured._asdict(),

@@ -46,7 +46,8 @@ def install(target: Target) -> Path | None:
 
 
 def _reload_fused(changed: Iterable[Record]) -> None:
-    reload_kernels({record.kernel.op for record in changed if isinstance(record.kernel, Fused)})
+    """Jitted functions in this process take the new schedules. An operator's name matches none of their kernels."""
+    reload_kernels({record.kernel.op for record in changed})
 
 
 def import_logs(*paths: str | Path) -> dict[str, Any]:
@@ -67,20 +68,18 @@ def import_logs(*paths: str | Path) -> dict[str, Any]:
 
 
 class _Selection:
-    """Which records a caller's words mean: those of the named kernels, and of others that share them."""
+    """Which records a caller's options select: those of the named kernels, and of others that share them."""
 
     def __init__(self, target: str | None, ops: Names, dtypes: Names, modes: Names) -> None:
         self.kernels = select_kernels(ops, dtypes, modes)
-        self.has_fused = ops is None and dtypes is None and modes is None
+        self.is_everything = ops is None and dtypes is None and modes is None
         self.targets = [each.name for each in targets_of(target)] if target else list(TARGETS)
 
     def __contains__(self, record: Record) -> bool:
-        return record.device.target in self.targets and (
-            self.has_fused if isinstance(record.kernel, Fused) else self.shares_with(record.kernel)
-        )
+        return record.device.target in self.targets and (self.is_everything or self.shares_with(record.kernel))
 
-    def shares_with(self, kernel: Kernel) -> bool:
-        siblings = (other for other in self.kernels if (other.op, other.mode) == (kernel.op, kernel.mode))
+    def shares_with(self, kernel: Kernel | Fused) -> bool:
+        siblings = (other for other in self.kernels if other[:2] == kernel[:2])  # of its operator and mode
         return kernel in self.kernels or identity_of(kernel) in map(identity_of, siblings)
 
 

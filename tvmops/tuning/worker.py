@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import pickle
 import signal
 import subprocess
 import sys
@@ -11,36 +12,27 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from ..abi.errors import TvmopsError
-from ..abi.kernels import Kernel
+from .problems import Problem
 from .records import LONGEST_TEXT
 from .samples import Sample
 from .sizes import Shape
 
 TIMEOUT = 60.0
-HALVES = ("shuffled", "smooth")
-"""Of an operator's typical values."""
-_LIFETIME = 30.0  # a process never unloads a library
+_LIFETIME = 30.0  # seconds; a process never unloads a library, so it is replaced now and then
 # It sees the packages that this process does. Hiding torch spares the second that tvm-ffi takes to import it.
 _START = """
 import sys
 sys.path[:], sys.modules["torch"] = sys.argv[1:], None
-from tvmops.tuning.stage import serve
+from tvmops.tuning.worker_process import serve
 serve()
 """
 
 
-class Program(NamedTuple):
+class Compiled(NamedTuple):
+    """A candidate's function in a library."""
+
     library: str
     symbol: str
-
-
-class Example(NamedTuple):
-    """The calls on which a fused kernel is checked and timed, as `problems.save` left them in a scratch folder."""
-
-    name: str
-    folder: str
-    shape: Shape
-    """The one that it is tuned on."""
 
 
 class Fleet(NamedTuple):
@@ -52,7 +44,7 @@ class Fleet(NamedTuple):
 
 
 class CandidateFailed(TvmopsError):
-    """A program crashed, hung or gave other bits, on a device where the default schedule runs."""
+    """A candidate crashed, hung or gave other bits, on a device where the default schedule runs."""
 
 
 class Worker:
@@ -61,7 +53,7 @@ class Worker:
     ) -> None:
         self.sample, self._files = sample, contextlib.ExitStack()
         self._settings = {"device": device, "timeout": timeout, "fleet": fleet, "sample": None}
-        self._process: subprocess.Popen[str] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
         self._started, self._closed = 0.0, False
 
     def __enter__(self) -> Self:
@@ -94,12 +86,13 @@ class Worker:
             # In a session of its own, Ctrl-C does not look like a candidate's crash.
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             command = [sys.executable, "-c", _START, *sys.path]
-            self._process = subprocess.Popen(command, text=True, start_new_session=True, **pipes)  # type: ignore[call-overload]
+            self._process = subprocess.Popen(command, start_new_session=True, **pipes)  # type: ignore[call-overload]
             self._started = time.monotonic()
         process = self._process
         assert process and process.stdin and process.stdout
         with contextlib.suppress(BrokenPipeError):
-            print(json.dumps(self._settings | job), file=process.stdin, flush=True)
+            pickle.dump(self._settings | job, process.stdin)
+            process.stdin.flush()
         line = process.stdout.readline()
         answer = json.loads(line) if line else {"error": self._cause_of_death(process.wait())}
         if "seconds" in answer:
@@ -112,22 +105,25 @@ class Worker:
             return f"it did not finish in {self._settings['timeout']:g} s"
         return f"it crashed ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})"
 
-    def race(
+    def time_in_turns(
         self,
-        kernel: Kernel | Example,
-        programs: Sequence[Program],
+        problem: Problem,
+        compiled: Sequence[Compiled],
         shapes: Sequence[Shape],
         rounds: int,
-        with_copy: bool = False,
-        half: str | None = None,
+        copy_bytes: int = 0,
+        ordering: str | None = None,
     ) -> list[list[list[float]]]:
-        """Seconds by shape, program and round. All must give the bits of the first, the default schedule."""
-        job = {type(kernel).__name__: kernel, "shapes": shapes, "rounds": rounds, "with_copy": with_copy, "half": half}
-        answer = self._ask(programs=programs, **job)
+        """Seconds by shape, candidate and round. All must give the bits of the first, the default schedule.
+
+        With `copy_bytes`, a copy of that many is timed too, and comes last.
+        """
+        job = {"problem": problem, "shapes": shapes, "rounds": rounds, "copy_bytes": copy_bytes, "ordering": ordering}
+        answer = self._ask(compiled=compiled, **job)
         if not isinstance(answer, str):
             return answer
         # A lost server or a lack of memory must not go on record as a candidate's fault.
-        control = self._ask(programs=programs[:1], **job | {"rounds": 1}) if len(programs) > 1 else answer
+        control = self._ask(compiled=compiled[:1], **job | {"rounds": 1}) if len(compiled) > 1 else answer
         if isinstance(control, str):
-            raise TvmopsError(f"cannot measure even the default schedule of {kernel.name}: {control}")
+            raise TvmopsError(f"cannot measure even the default schedule of {problem.name}: {control}")
         raise CandidateFailed(answer)
