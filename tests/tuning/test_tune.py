@@ -37,7 +37,7 @@ from tvmops.cli import main
 from tvmops.compiler.objects import Unit
 from tvmops.tuning import records, store, tuner
 from tvmops.tuning.records import key_of
-from tvmops.tuning.worker import Compiled, Worker
+from tvmops.tuning.worker import Candidate, Worker
 
 FAULTY = """
 int __tvm_ffi_crashes(void) { return *(volatile int*)0; }
@@ -134,7 +134,7 @@ def replace_programs(tmp_path, monkeypatch):
             programs = real(*arguments)
             for key in programs:
                 if waiting and (key == key_of(SPACE.default)) == default:
-                    programs[key] = Compiled(str(library), waiting.pop(0))
+                    programs[key] = Candidate(str(library), waiting.pop(0))
             return programs
 
         monkeypatch.setattr(tuner, "compile_candidates", compile_candidates)
@@ -278,3 +278,9 @@ def test_an_option_that_an_action_would_ignore_is_refused(capsys):
 @pytest.mark.parametrize("command", ["tune", "compare"])
 def test_without_the_compiler_the_extra_is_named(command):
     assert "tvmops[compiler]" in run(*command_line(command, hidden=COMPILER), check=False).stderr
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("hypot", "float32"), ("sincos", "float32"), ("sqrt", "complex128")])
+def test_an_operator_of_any_signature_is_tuned(op, dtype, tmp_path):
+    (result,) = tuning.tune(ops=op, dtypes=dtype, modes="value", trials=1, logs=tmp_path / "logs")["kernels"].values()
+    assert (result["trials"], result["failed"], list(result["decisions"])) == (1, 0, ["small", "cache", "memory"])

@@ -31,7 +31,7 @@ from tvmops.tuning.candidates import compile_candidates
 from tvmops.tuning.points import points_of
 from tvmops.tuning.records import Device, key_of
 from tvmops.tuning.space import space_of
-from tvmops.tuning.worker import Compiled
+from tvmops.tuning.worker import Candidate
 
 CUDA = TARGETS["cuda"]
 
@@ -72,7 +72,7 @@ def test_a_fleets_server_runs_the_timer_without_tvmops(tmp_path):
     try:
         hardware = object.__new__(remote.Remote)
         hardware.device, hardware._session, hardware._modules = "cuda", rpc.connect("127.0.0.1", server.port), {}
-        assert hardware.turn(Compiled(program.library, timer.COPY), (0, 0, 0))() == 1e-3
+        assert hardware.turn(Candidate(program.library, timer.COPY), (0, 0, 0))() == 1e-3
     finally:
         server.terminate()
 

@@ -93,7 +93,6 @@ def test_typical_values_are_half_smooth_at_every_size(count):
         (saved(IMAGE, np.savez), "not a whole .npy file"),
         (pickle.dumps(IMAGE), "not a whole .npy file"),
         (saved(np.array([1.0, None])), "not a whole .npy file"),
-        ((IMAGE + 1j, IMAGE), "order must hold real numbers"),
         (saved(np.array(["1.5"])), "must hold numbers"),
         (saved(IMAGE.astype(ml_dtypes.bfloat16)), "save it as float32"),
         (saved(IMAGE[:0]), "no elements"),
@@ -121,3 +120,12 @@ def test_a_bad_file_is_explained(tmp_path, content, named):
 def test_a_bad_sample_is_explained(sample, named):
     with pytest.raises(TvmopsError, match=named):
         for_operators(sample)
+
+
+def test_a_complex_sample_is_for_complex_kernels_and_a_real_one_for_real():
+    on_complex, given = KV._replace(dtype="complex128"), for_operators((2.5, IMAGE + 1j))
+    assert given.suits(on_complex) and not given.suits(KV) and not for_operators(IMAGE).suits(on_complex)
+    order, z, _ = problems.OperatorProblem(on_complex).timed((IMAGE.size,), given)[0].arguments
+    assert order.tolist() == [2.5] and np.array_equal(z.view(complex), IMAGE.ravel() + 1j)
+    with pytest.raises(TvmopsError, match="order must hold real numbers"):
+        for_operators((IMAGE + 1j, IMAGE))

@@ -19,7 +19,7 @@ from tvmops.tuning.measurer import CONFIRMATION_ROUNDS, Measurer, beats
 from tvmops.tuning.records import key_of
 from tvmops.tuning.search import Search, Searcher
 from tvmops.tuning.space import KernelSpace, space_of
-from tvmops.tuning.worker import CandidateFailed, Compiled, Worker
+from tvmops.tuning.worker import Candidate, CandidateFailed, Worker
 
 DEFAULT, (FIRST, SECOND) = SPACE.default, OTHERS[:2]
 
@@ -125,7 +125,7 @@ class Scripted:
 
 def confirmation_on(worker):
     """FIRST is the incumbent at one size, where SECOND had a good trial."""
-    programs = {key_of(decisions): Compiled("", str(place)) for place, decisions in enumerate([DEFAULT, *OTHERS])}
+    programs = {key_of(decisions): Candidate("", str(place)) for place, decisions in enumerate([DEFAULT, *OTHERS])}
     measurer = Measurer(
         HERE, SQRT, SPACE.problem, "content", "tvm", dict.fromkeys(SPACE.shapes, DEFAULT), {"cache": FIRST}, programs
     )
@@ -162,7 +162,7 @@ def test_without_a_sample_a_winner_may_not_lose_on_shuffled_input(shuffled, samp
             times = seconds | {"other": shuffled} if ordering == "shuffled" else seconds
             return [[[times[program.symbol]] * rounds for program in programs] for _ in shapes]
 
-    programs = {f"walk={name}": Compiled("", name) for name in seconds}
+    programs = {f"walk={name}": Candidate("", name) for name in seconds}
     defaults = {size: {"walk": "default"} for size in SPACE.shapes}
     measurer = Measurer(HERE, SQRT, SPACE.problem, "content", "tvm", defaults, {}, programs, sample=sample)
     trials = [made_up("trial", {"walk": name}, {"cache": 1 / each}) for name, each in seconds.items()]

@@ -19,7 +19,11 @@ from .floats import limits, widened
 _PRECISIONS = (288, 768, 2048)
 _TIGHT = 2.0**-62
 _STEP = 2.0**-88  # so small that differences hold even at the float next to a pole
-_STENCILS = {1: {1: 0.5, -1: -0.5}, 2: {1: 1, 0: -2, -1: 1}, 3: {2: 1, 1: -3, 0: 3, -1: -1}}
+_STENCILS: dict[int, dict[int, float]] = {
+    1: {1: 0.5, -1: -0.5},
+    2: {1: 1, 0: -2, -1: 1},
+    3: {2: 1, 1: -3, 0: 3, -1: -1},
+}
 """The weights of a derivative's difference, by the number of steps from the point. A third is only needed roughly."""
 _BELOW_THE_CUT = -1 << 14  # Arb has no -0, so this power of two stands for it
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from ..scalar.fits import Ball
-from ..scalar.formats import FLOATS
 from ..scalar.value import Primitive
 from .registry import Operator
 from .signature import Array, Orders, Overload, Signature
@@ -56,25 +55,3 @@ class OfOrder(Operator):
         # Beside so long a formula, converting a half costs little.
         real = Overload((self.primitive,), kernel_dtypes=("float32", "float64"), spec=spec)
         return Signature((Array("v", Orders(*self.orders, self.integer_order)), Array("x")), real, self.complex)
-
-    @property
-    def dtypes(self) -> tuple[str, ...]:
-        return FLOATS
-
-    @property
-    def has_order_rule(self) -> bool:
-        return isinstance(self.primitive.derivative, tuple) and self.primitive.derivative[0] is not None
-
-    @property
-    def domain(self) -> str:
-        """The orders, in words."""
-        return str(self.signature.orders)
-
-    def check_order(self, v: object) -> None:
-        """Refuses a Python number outside the domain. An array gives NaN there, and NaN gives NaN."""
-        assert self.signature.orders
-        self.signature.orders.check(self.name, v)
-
-    def measure_of(self, orders: tuple[int, ...]) -> Measure:
-        """For the derivative that is taken so many times by v and by x."""
-        return OF_DERIVATIVES if any(orders) else self.measure

@@ -10,7 +10,7 @@ from ..compiler.objects import Unit, content_of
 from . import timer
 from .build import compile_units
 from .records import Device
-from .worker import Compiled
+from .worker import Candidate
 
 
 def symbol_of(function: Any) -> str:
@@ -27,18 +27,18 @@ def _fault_in(units: Sequence[Unit]) -> str | None:
     return None
 
 
-def compile_candidates(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Compiled]:
+def compile_candidates(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Candidate]:
     """By the functions' labels. One that breaks the compiler is reported and left out."""
     distinct = {symbol_of(function): function for function in functions.values()}
     units = [
         Unit(TARGETS[device.target], {symbol: function}, device.architectures) for symbol, function in distinct.items()
     ]
     faults = {symbol: _fault_in([unit]) for unit in units for symbol in unit.functions} if _fault_in(units) else {}
-    compiled: dict[str, Compiled] = {}
+    compiled: dict[str, Candidate] = {}
     for unit in units:
         if unit.path.exists():
             timer.link(unit.target, [unit.path], library := folder / f"{unit.path.stem}.so")
-            compiled |= {symbol: Compiled(str(library), symbol) for symbol in unit.functions}
+            compiled |= {symbol: Candidate(str(library), symbol) for symbol in unit.functions}
     symbols = {label: symbol_of(function) for label, function in functions.items()}
     for label, symbol in symbols.items():
         if faults.get(symbol):

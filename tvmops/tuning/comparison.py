@@ -21,7 +21,7 @@ from .records import NOISY, Decisions, Device, Timing
 from .samples import Sample
 from .selection import Names, check_positive, check_tools, local_device, select_kernels, select_target, word
 from .space import Space, space_of
-from .worker import TIMEOUT, CandidateFailed, Compiled, Worker
+from .worker import TIMEOUT, Candidate, CandidateFailed, Worker
 
 OwnSchedule: TypeAlias = Callable[[Any, Target], object] | Decisions
 """Given an unscheduled `tvm.s_tir.Schedule` whose one block is "out", and the target, transforms it in place.
@@ -98,7 +98,7 @@ def _schedules_to_compare(space: Space, here: Device | None, sources: _Sources) 
 
 def _sound_candidates(
     space: Space, here: Device, compared: Sequence[Compared], worker: Worker, scratch: Path
-) -> tuple[dict[str, Compiled], dict[str, str]]:
+) -> tuple[dict[str, Candidate], dict[str, str]]:
     """The candidates that give the default's bits, and what is wrong with the others."""
     compiled = compile_candidates(here, {each.name: each.function for each in compared}, scratch)
     if "default" not in compiled:

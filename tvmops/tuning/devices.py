@@ -10,7 +10,7 @@ import tvm_ffi
 
 from ..benchmark.timing import Contender
 from ..tooling.libraries import Library
-from .worker import Compiled
+from .worker import Candidate
 
 Turn: TypeAlias = Callable[[], float]
 """Runs something for about two milliseconds, and returns the seconds that one call took."""
@@ -21,8 +21,8 @@ class Hardware(Protocol):
 
     def send(self, x: np.ndarray) -> Any: ...
     def fetch(self, x: Any) -> np.ndarray: ...
-    def run(self, candidate: Compiled, arguments: Sequence[Any]) -> None: ...
-    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn: ...
+    def run(self, candidate: Candidate, arguments: Sequence[Any]) -> None: ...
+    def turn(self, candidate: Candidate, arguments: Sequence[Any]) -> Turn: ...
 
 
 def tensors(arguments: Sequence[Any]) -> list[Any]:
@@ -32,7 +32,7 @@ def tensors(arguments: Sequence[Any]) -> list[Any]:
 class Local(Library):
     """The CPU. A local GPU differs in its arrays and its clock."""
 
-    def _bound(self, candidate: Compiled, arguments: Sequence[Any]) -> Callable[[], Any]:
+    def _bound(self, candidate: Candidate, arguments: Sequence[Any]) -> Callable[[], Any]:
         return functools.partial(
             tvm_ffi.load_module(candidate.library).get_function(candidate.symbol), *tensors(arguments)
         )
@@ -50,11 +50,11 @@ class Local(Library):
             turn()  # the first call of a short one was cold, which makes too few calls to a turn
         return turn
 
-    def run(self, candidate: Compiled, arguments: Sequence[Any]) -> None:
+    def run(self, candidate: Candidate, arguments: Sequence[Any]) -> None:
         self._bound(candidate, arguments)()
 
-    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn:
+    def turn(self, candidate: Candidate, arguments: Sequence[Any]) -> Turn:
         return self._turn(self._bound(candidate, arguments))
 
-    def copying_turn(self, beside: Compiled, source: Any, destination: Any) -> Turn:
+    def copying_turn(self, beside: Candidate, source: Any, destination: Any) -> Turn:
         return self._turn(functools.partial(np.copyto, destination, source))

@@ -12,7 +12,7 @@ import tvm_ffi
 from ..runtime.driver import ask, call
 from . import timer
 from .devices import Local, Turn, tensors
-from .worker import Compiled
+from .worker import Candidate
 
 DLPACK_DEVICE = 2  # kDLCUDA
 _DLPACK_CODES = {"i": 0, "u": 1, "f": 2}
@@ -73,9 +73,9 @@ class Gpu(Local):
         call("cuMemcpyDtoH_v2", c_void_p(result.ctypes.data), x.address, x.nbytes)  # waits for the stream
         return result
 
-    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn:
+    def turn(self, candidate: Candidate, arguments: Sequence[Any]) -> Turn:
         return timer.graph_turn(tvm_ffi.load_module(candidate.library), candidate.symbol, tensors(arguments))
 
-    def copying_turn(self, beside: Compiled, source: GpuArray, destination: GpuArray) -> Turn:
+    def copying_turn(self, beside: Candidate, source: GpuArray, destination: GpuArray) -> Turn:
         arguments = (destination.address.value, source.address.value, source.nbytes.value)
         return timer.graph_turn(tvm_ffi.load_module(beside.library), timer.COPY, arguments)

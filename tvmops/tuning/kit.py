@@ -29,7 +29,7 @@ from .progress import Progress
 from .records import Decisions, Device, Record
 from .samples import Sample
 from .selection import check_positive, check_tools, local_device
-from .worker import TIMEOUT, Compiled, Worker
+from .worker import TIMEOUT, Candidate, Worker
 
 FORMAT = 2
 INDEX, SAMPLE = "kit.json", "sample.npz"
@@ -151,7 +151,7 @@ def run_kit(kit: str | Path, results: str | Path | None = None, timeout: float =
         try:
             libraries = each(lambda work: _library(kit, work[0], device, Path(scratch)), todo)
             for (_, entry, measurer, known), library in zip(todo, libraries, strict=True):
-                measurer.compiled = {key: Compiled(str(library), symbol) for key, symbol in entry.symbols.items()}
+                measurer.compiled = {key: Candidate(str(library), symbol) for key, symbol in entry.symbols.items()}
                 for decisions in _untried(entry, known):
                     known.append(measurer.trial(worker, decisions))
                     records.append(results, known[-1:])

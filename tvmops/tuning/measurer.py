@@ -15,7 +15,7 @@ from ..abi.targets import TARGETS
 from .problems import ORDERINGS, Problem
 from .records import Decisions, Device, Fused, Record, Timing, key_of, trials, winners
 from .sizes import Shape
-from .worker import CandidateFailed, Compiled, Worker
+from .worker import Candidate, CandidateFailed, Worker
 
 TRIAL_ROUNDS = 3
 CONFIRMATION_ROUNDS = 15
@@ -44,7 +44,7 @@ class Measurer:
     """By size."""
     incumbents: Mapping[str, Decisions]
     """By size, where one has won before."""
-    compiled: dict[str, Compiled] = field(default_factory=dict)
+    compiled: dict[str, Candidate] = field(default_factory=dict)
     """By the key of their decisions."""
     sample: str | None = None
     """The digest of the data on which the worker times it."""

@@ -13,7 +13,7 @@ from ..abi.errors import TvmopsError
 from ..runtime.identity import gpu_name
 from . import timer
 from .devices import Turn
-from .worker import Compiled, Fleet
+from .worker import Candidate, Fleet
 
 _CONNECT_SECONDS = 5
 _TURN_MILLISECONDS = 2
@@ -44,7 +44,7 @@ class Remote:
             raise TvmopsError("the RPC server has no GPU, or its TVM was built without CUDA")
         return gpu_name(self._place.device_name, self._place.compute_version)
 
-    def _module(self, candidate: Compiled) -> Any:
+    def _module(self, candidate: Candidate) -> Any:
         if candidate.library not in self._modules:
             self._session.upload(candidate.library)
             self._modules[candidate.library] = self._session.load_module(Path(candidate.library).name)
@@ -56,10 +56,10 @@ class Remote:
     def fetch(self, x: Any) -> np.ndarray:
         return x.numpy()
 
-    def run(self, candidate: Compiled, arguments: Sequence[Any]) -> None:
+    def run(self, candidate: Candidate, arguments: Sequence[Any]) -> None:
         self._module(candidate).get_function(candidate.symbol)(*arguments)
 
-    def turn(self, candidate: Compiled, arguments: Sequence[Any]) -> Turn:
+    def turn(self, candidate: Candidate, arguments: Sequence[Any]) -> Turn:
         """The server does the timing, so the network is not counted."""
         if self.device == "cuda":
             return timer.graph_turn(self._module(candidate), candidate.symbol, arguments)

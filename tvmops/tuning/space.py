@@ -113,8 +113,6 @@ def _with_own_loops(body: Any) -> Any:
 
 
 class KernelSpace:
-    content_of = staticmethod(kernel_content)
-
     def __init__(self, kernel: Kernel, target: Target, slow_divider: bool = False) -> None:
         self.kernel, self.name, self.target, self.problem = kernel, kernel.name, target, OperatorProblem(kernel)
         self.shapes = sizes.measured_shapes(kernel, target.device)
@@ -173,6 +171,10 @@ class KernelSpace:
     def default_beside(self, record: Any, timing: Timing) -> Decisions:
         is_known = timing.default is not None or record.content == kernel_content(record.kernel)
         return migration.default_of(self, timing) if is_known else {}
+
+    @staticmethod
+    def content_of(kernel: Kernel) -> str:
+        return kernel_content(kernel)
 
     @staticmethod
     def why_stale(record: Any) -> str | None:

@@ -28,7 +28,7 @@ serve()
 """
 
 
-class Compiled(NamedTuple):
+class Candidate(NamedTuple):
     """A candidate's function in a library."""
 
     library: str
@@ -108,7 +108,7 @@ class Worker:
     def time_in_turns(
         self,
         problem: Problem,
-        compiled: Sequence[Compiled],
+        compiled: Sequence[Candidate],
         shapes: Sequence[Shape],
         rounds: int,
         copy_bytes: int = 0,

@@ -22,7 +22,7 @@ from .gpu import Gpu
 from .problems import KernelArguments, Problem
 from .samples import Sample
 from .sizes import Shape
-from .worker import Compiled
+from .worker import Candidate
 
 _UNWRITTEN = 0x5A
 
@@ -36,9 +36,9 @@ class Harness:
         calls = problem.checked(hardware.device, self.sample)
         self._checks = [(call, self._sent(call)) for call in calls]
         self._expected: list[np.ndarray] = []
-        self._checked: set[Compiled] = set()
+        self._checked: set[Candidate] = set()
         self._arguments: dict[tuple[Shape, str | None], list[list[Any]]] = {}
-        self._turns: dict[tuple[Compiled, Shape, str | None], list[Turn]] = {}
+        self._turns: dict[tuple[Candidate, Shape, str | None], list[Turn]] = {}
 
     def _unwritten(self, like: np.ndarray) -> Any:
         output = np.empty_like(like)
@@ -48,7 +48,7 @@ class Harness:
     def _sent(self, call: KernelArguments) -> list[Any]:
         return [self.hardware.send(each) if isinstance(each, np.ndarray) else each for each in call.arguments]
 
-    def _results(self, candidate: Compiled) -> list[np.ndarray]:
+    def _results(self, candidate: Candidate) -> list[np.ndarray]:
         results = []
         for call, arguments in self._checks:
             for place in call.results:
@@ -59,7 +59,7 @@ class Harness:
             ]
         return results
 
-    def check(self, candidate: Compiled) -> None:
+    def check(self, candidate: Candidate) -> None:
         if candidate in self._checked:
             return
         results = self._results(candidate)
@@ -70,7 +70,7 @@ class Harness:
         self._checked.add(candidate)
 
     def time_in_turns(
-        self, compiled: Sequence[Compiled], shape: Shape, rounds: int, copy_bytes: int = 0, ordering: str | None = None
+        self, compiled: Sequence[Candidate], shape: Shape, rounds: int, copy_bytes: int = 0, ordering: str | None = None
     ) -> list[list[float]]:
         """Each one's seconds in every round. Every other round runs backward, so that a drift favours none."""
         if (shape, ordering) not in self._arguments:
@@ -122,7 +122,7 @@ def serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the tuner was killed, end quietly
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
         job = pickle.load(sys.stdin.buffer)
         # The signal's default action ends even native code, and needs no living parent.
         signal.setitimer(signal.ITIMER_REAL, job["timeout"])
