@@ -113,14 +113,14 @@ def unit_circle(radians: Value | None = None, quarter_turns: Value | None = None
 
 
 class Angle(NamedTuple):
+    """The sum of its two parts."""
+
     quarter_turns: Value
-    """0, 1/2 or 1."""
     radians: Value
-    """What remains: at most pi / 8 in size."""
 
 
 def angle(z: Complex) -> Angle:
-    """Of a z in the first quadrant."""
+    """Of a z in the first quadrant: 0, 1/2 or 1 quarter turn, and at most pi / 8 radians either way."""
     x, y = z.real, z.imag
     is_low, is_high = y < x * _TAN_OF_SIXTEENTH_TURN, x < y * _TAN_OF_SIXTEENTH_TURN
     turned = choose(is_low, z, choose(is_high, Complex(y, -x), Complex(x + y, y - x)))

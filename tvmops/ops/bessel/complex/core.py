@@ -6,7 +6,8 @@ region                                       method
 |w| < 64, where Debye's expansions fail      `weniger.py`
 all the rest                                 `debye.py`
 
-Each method gives both functions, with their exponential factors kept apart until each has its weight.
+Each method gives both functions, with their exponential factors kept apart until each has its weight. Its `lanes` are
+those that it serves: in the others, its loops end at once.
 """
 
 from fractions import Fraction

@@ -26,7 +26,7 @@ from .arithmetic import (
     unit_circle,
     upper_root,
 )
-from .derivatives import by_equation, times_powers
+from .derivatives import by_equation, over_one_power
 from .point import Point, Solutions, Term
 from .recurrence import Plain, cube_root_or_more, i_downward, k_upward, steps_for_i
 
@@ -99,6 +99,18 @@ def _exponential(point: Point, sign: int, real: Value, imag: Angle) -> tuple[Com
     return phase * size, fma(real, sign, twos * (-power * ln2()))
 
 
+def _across_turning_point(
+    point: Point, steps: Value, s: Complex, k: Complex, k_slope: Complex, lanes: Value
+) -> list[Complex]:
+    """From K and w K' at an order so many steps lower, to I, w I', K and w K'. All lack that order's factors."""
+    w, inverse, lower = point.w, reciprocal(point.w), point.v - steps
+    recurrence = Plain.near_turning_point(point.v, w)
+    k_pair = k_upward(recurrence, lower, steps, [k, (k * lower - k_slope) * inverse], lanes)
+    i_pair = i_downward(recurrence, point.v, steps_for_i(point), k_pair, 2, lanes)
+    (i, i_above), (k, k_above) = (each * (s * inverse * 2.0) for each in i_pair), k_pair
+    return [i, multiply_add(i, point.v, w * i_above), k, multiply_add(k, point.v, -(w * k_above))]
+
+
 def expansion(point: Point, lanes: Value) -> Solutions:
     w, zero = point.w, point.order.like(0.0)
     modulus, is_turning = square_root(norm(w)), ~converges(point)
@@ -113,15 +125,8 @@ def expansion(point: Point, lanes: Value) -> Solutions:
     # Each function, and w times its derivative.
     (i, k), (i_excess, k_excess) = (_sums(row, v, reciprocal(s)) for row in (debye_u, _v_less_u))
     i_slope, k_slope = multiply_add(lead, i, s * i_excess), -multiply_add(lead, k, s * k_excess)
-
-    inverse, recurrence, crossing = reciprocal(w), Plain.near_turning_point(point.v, w), lanes & is_turning
-    k_pair = k_upward(recurrence, v, steps, [k, (k * v - k_slope) * inverse], crossing)
-    i_pair = i_downward(recurrence, point.v, steps_for_i(point), k_pair, 2, crossing)
-    i_pair = [each * (s * inverse * 2.0) for each in i_pair]
-    i, k = choose(is_turning, i_pair[0], i), k_pair[0]
-    i_slope = choose(is_turning, multiply_add(i, point.v, w * i_pair[1]), i_slope)
-    k_slope = choose(is_turning, multiply_add(k, point.v, -(w * k_pair[1])), k_slope)
-
+    crossed = _across_turning_point(point, steps, s, k, k_slope, lanes & is_turning)
+    i, i_slope, k, k_slope = (choose(is_turning, *both) for both in zip(crossed, (i, i_slope, k, k_slope), strict=True))
     if point.spherical:
         i_slope, k_slope = i_slope - i * 0.5, k_slope - k * 0.5
 
@@ -129,7 +134,7 @@ def expansion(point: Point, lanes: Value) -> Solutions:
     eta = _eta(point, v, s, lead)
 
     def term(sign: int, value: Complex, slope: Complex, factor: Complex) -> Term:
-        derivatives = times_powers(by_equation(point, value, slope, rate * sign)[::-1], w)[::-1]
+        derivatives = over_one_power(by_equation(point, value, slope, rate * sign), w)
         phase, exponent = _exponential(point, sign, *eta)
         return Term([each * (factor * phase) for each in derivatives], exponent)
 

@@ -37,6 +37,11 @@ def times_powers(terms: Sequence[Complex], factor: Complex) -> list[Complex]:
     return [terms[0], *(term * power for term, power in zip(terms[1:], powers, strict=True))]
 
 
+def over_one_power(terms: Sequence[Complex], w: Complex) -> list[Complex]:
+    """From what `by_equation` gives, each derivative times the same power of w: that of the last."""
+    return times_powers(terms[::-1], w)[::-1]
+
+
 def by_higher_orders(point: Point, term: Callable[[int, int], Complex]) -> list[Complex]:
     """The derivatives of I, given `term(k, m)`, which is I of the order + k, over w^m.
 

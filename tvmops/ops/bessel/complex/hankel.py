@@ -44,9 +44,9 @@ def expansion(point: Point) -> Solutions:
 
     is_infinite = point.w.real.equals(math.inf) | point.w.imag.equals(math.inf)
     exponent = select(is_infinite, _VANISHING, select(size > _HUGE, power * math.log(_SHRINK), one.like(0.0)))
-    i, k = (
+    i_term, k_term = (
         Term([each * amplitude for each in times_powers(sums, inverse)], exponent)
         for sums, amplitude in zip((of_i, of_k), point.amplitudes(w, reciprocal(w)), strict=True)
     )
     # Where w is not steep, K is negligible beside I.
-    return Solutions(i, k, is_split=ALWAYS, removed_rate=one, lacks_k=point.is_steep)
+    return Solutions(i_term, k_term, is_split=ALWAYS, removed_rate=one, lacks_k=point.is_steep)

@@ -4,6 +4,7 @@ N. M. Temme, J. Comput. Phys. 19 (1975), 324. Powers of w / 2 are left out until
 """
 
 import math
+from typing import NamedTuple
 
 from ....scalar.complex import Complex
 from ....scalar.elementary import exp_tail, ln2, logarithm, reduce_exponent
@@ -12,8 +13,8 @@ from ....scalar.intervals import ALWAYS
 from ....scalar.value import Value, at_least, at_most, fma, select
 from ....scalar.whole_numbers import nearest_integer
 from ..real_ik.parts import reciprocal_gamma
-from .arithmetic import DOUBLE, angle, choose, from_real, iterate, multiply_add, norm, unit_circle
-from .derivatives import by_equation, by_higher_orders, times_powers
+from .arithmetic import DOUBLE, Angle, angle, choose, from_real, iterate, multiply_add, norm, unit_circle
+from .derivatives import by_equation, by_higher_orders, over_one_power
 from .point import Point, Solutions, Term
 from .recurrence import WithoutPowers, i_downward, k_upward
 
@@ -54,46 +55,64 @@ def _series(mu: Value, log: Complex, quarter_square: Complex, lanes: Value) -> l
     return iterate("temme", _TERMS, (mu.like(1.0), 1), lambda _: lanes, step, initial)[-2:]
 
 
-def series(point: Point, lanes: Value) -> Solutions:
-    w, order, times, zero = point.w, point.order, point.times, point.order.like(0.0)
-    near_one, twos = point.normalised
-    theta, log_size = angle(near_one), fma(twos - 1.0, ln2(), logarithm(norm(near_one), DOUBLE) * 0.5)
-    # The angle in this logarithm adds a multiple of I to K. Where that is negligible, all that would be left of it is
-    # its rounding error, which could make the smaller part of K overflow.
-    is_i_negligible = point.v * log_size < -100.0
-    log = Complex(log_size, select(is_i_negligible, 0.0, fma(theta.quarter_turns, pi() / 2, theta.radians)))
+class _HalfArgument(NamedTuple):
+    """w / 2 in polar form."""
 
-    whole, recurrence = nearest_integer(point.v), WithoutPowers(w * w * 0.25)
+    point: Point
+    log_size: Value
+    angle: Angle
+
+    def phase(self, own: Value, extra: Value | None = None) -> Complex:
+        """Of its power own + extra, divided by i^own where w is steep."""
+        turns = (self.angle.quarter_turns - self.point.steepness) * own
+        if extra is None:
+            return unit_circle(own * self.angle.radians, turns)
+        return unit_circle((own + extra) * self.angle.radians, fma(self.angle.quarter_turns, extra, turns))
+
+
+def _term_of_i(half: _HalfArgument, i: list[Complex], factor: float) -> Term:
+    """From I / (w / 2)^order, at the order and at those above it."""
+    point, order, times = half.point, half.point.order, half.point.times
+    derivatives, power, exponent, phase = i[:1], order, order * half.log_size, half.phase(order)
+    if times:
+        # All are divided by the pole that differentiation adds: w^-times, but at a whole order at most w^-order.
+        pole = select(nearest_integer(order).equals(order), at_most(order, times), times)
+        powers = [from_real(order.like(1.0))]  # w^(degree - times + pole), where that has any weight
+        for degree in range(1, 2 * times + 1):
+            powers.append(choose(pole + degree > times, powers[-1] * point.w, powers[-1]))
+        derivatives = by_higher_orders(point, lambda k, m: i[k] * powers[k - m + times] * 0.5**k)
+        power, phase = order - pole, half.phase(order, -pole)
+        exponent = fma(power, half.log_size, pole * -ln2())
+    exponent = select(point.is_zero & (power > 0.0), -math.inf, exponent)
+    return Term([each * (phase * factor) for each in derivatives], exponent)
+
+
+def _term_of_k(half: _HalfArgument, k: list[Complex], factor: float) -> Term:
+    """From K (w / 2)^order, at the order and at the next."""
+    point, order, times = half.point, half.point.order, half.point.times
+    power = order + 1.0 if point.spherical else order
+    derivatives = over_one_power(by_equation(point, k[0], multiply_add(k[0], order, k[1] * -2.0)), point.w)
+    phase = half.phase(power, order.like(times) if times else None).conjugate()
+    exponent = select(point.is_zero, math.inf, -(power + times) * half.log_size)
+    return Term([each * (phase * (factor * 0.5**times)) for each in derivatives], exponent)
+
+
+def series(point: Point, lanes: Value) -> Solutions:
+    (near_one, twos), zero = point.normalised, point.order.like(0.0)
+    half = _HalfArgument(point, fma(twos - 1.0, ln2(), logarithm(norm(near_one), DOUBLE) * 0.5), angle(near_one))
+    # The angle in the logarithm adds a multiple of I to K. Where that is negligible, all that would be left of it is
+    # its rounding error, which could make the smaller part of K overflow.
+    radians = fma(half.angle.quarter_turns, pi() / 2, half.angle.radians)
+    log = Complex(half.log_size, select(point.v * half.log_size < -100.0, 0.0, radians))
+
+    whole, recurrence = nearest_integer(point.v), WithoutPowers(point.w * point.w * 0.25)
     mu = point.v - whole
     k = k_upward(recurrence, mu, whole, _series(mu, log, recurrence.quarter_square, lanes), lanes)
-    i = i_downward(recurrence, point.v, zero.like(_STEPS_FOR_I), k, times + 1, lanes)
-
-    def phase(own: Value, extra: Value | int) -> Complex:
-        """Of w^(own + extra), divided by i^own where w is steep."""
-        turns = (theta.quarter_turns - point.steepness) * own
-        if isinstance(extra, int) and not extra:
-            return unit_circle(own * theta.radians, turns)
-        return unit_circle((own + extra) * theta.radians, fma(theta.quarter_turns, extra, turns))
-
-    # The derivatives share the pole of the highest: w^-times, or for I of a whole order no more than w^-order.
+    i = i_downward(recurrence, point.v, zero.like(_STEPS_FOR_I), k, point.times + 1, lanes)
     factor = math.sqrt(math.pi) / 2 if point.spherical else 1.0
-    pole = select(nearest_integer(order).equals(order), at_most(order, times), times)
-    powers = [from_real(zero.like(1.0))]
-    for degree in range(1, 2 * times + 1):
-        powers.append(choose(pole + degree > times, powers[-1] * w, powers[-1]))
-    of_i = by_higher_orders(point, lambda n, m: i[n] * powers[n - m + times] * 0.5**n) if times else i[:1]
-    i_power = order - pole if times else order
-    i_exponent = fma(i_power, log_size, pole * -ln2()) if times else order * log_size
-    i_exponent = select(point.is_zero & (i_power > 0.0), -math.inf, i_exponent)
-    i_factor = phase(order, -pole if times else 0) * (factor * 0.5)
-
-    k_power = order + 1.0 if point.spherical else order
-    of_k = times_powers(by_equation(point, k[0], multiply_add(k[0], order, k[1] * -2.0))[::-1], w)[::-1]
-    k_exponent = select(point.is_zero, math.inf, -(k_power + times) * log_size)
-    k_factor = phase(k_power, times).conjugate() * (factor * 2 / math.pi * 0.5**times)
     return Solutions(
-        Term([each * i_factor for each in of_i], i_exponent),
-        Term([each * k_factor for each in of_k], k_exponent),
+        _term_of_i(half, i, factor * 0.5),
+        _term_of_k(half, k, factor * 2 / math.pi),
         is_split=~ALWAYS,
         removed_rate=zero,
         lacks_k=~ALWAYS,
