@@ -77,7 +77,7 @@ class _Facts(NamedTuple):
                     expansions.append(expanded_call(node))
                     stated += expansions[-1:] * is_piecewise(node)
         short = [each for each in expansions if not is_very_long(each)]
-        read = [width(kind) // 8 for kind, is_number in fusion.payload if kind != "index" and not is_number]
+        read = [width(kind) // 8 for kind, is_number, _ in fusion.payload if kind != "index" and not is_number]
         sizes = read + [width(real_dtype(result.dtype)) // 8 for result in fusion.args]
         return cls(operations + sum(map(_operations, short)), len(short) < len(expansions), stated, sizes, len(read))
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from .abi.errors import TvmopsError
 from .abi.forks import fork_waits as _fork_waits
 from .api.bessel import h1vp, h2vp, ivp, jn_zeros, jnp_zeros, jvp, kn, kvp, yn_zeros, ynp_zeros, yvp
-from .api.eager import maximum, mean, minimum, where
+from .api.eager import conj, imag, maximum, mean, minimum, real, where
 from .api.eager import sum as sum
 from .api.jit import jit
 from .api.libraries import load_binding as _load_binding
@@ -28,14 +28,17 @@ from .runtime.threads import get_num_threads, set_num_threads
 __version__ = "0.3.0"
 __all__ = [
     "TvmopsError",
+    "conj",
     "export",
     "get_num_threads",
     "grad",
+    "imag",
     "jit",
     "load",
     "maximum",
     "mean",
     "minimum",
+    "real",
     "set_num_threads",
     "value_and_grad",
     "vjp",

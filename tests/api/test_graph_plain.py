@@ -92,7 +92,6 @@ def test_a_function_of_numbers_takes_the_type_of_the_arrays():
     ("f", "x", "good", "bad", "error"),
     [
         (lambda x, a: x * (1 / a), ONE, 1.0, 0.0, ZeroDivisionError),
-        (lambda x, a: x * a**0.5, ONE, 1.0, -1.0, TypeError),
         (lambda x, n: x + n, np.int8([100]), 1, 300, OverflowError),
         (lambda x, n: x * (n - 2), np.uint8([1]), 2, 1, OverflowError),
         (lambda x, n: x + n, np.int64([0]), 1, 2**70, OverflowError),

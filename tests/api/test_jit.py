@@ -199,7 +199,7 @@ def test_a_long_graph_runs_and_a_longer_one_is_refused():
         (lambda x: x[0], "indexed only with None"),
         (lambda x: tvmops.sum(x, x), "static_argnums"),
         (lambda x: tvmops.j0(x, out=x), "out= cannot be used"),
-        (lambda x: x * 1j, "complex128"),
+        (lambda x: x * 1j > 0, "complex128"),
     ],
 )
 def test_what_cannot_be_traced_says_what_to_do(f, message):
@@ -210,8 +210,8 @@ def test_what_cannot_be_traced_says_what_to_do(f, message):
 def test_bad_arguments():
     with pytest.raises(ValueError, match=r"could not be broadcast together with shapes \(.,\) \(.,\)"):
         affine(positive(3), positive(4))
-    with pytest.raises(TypeError, match="does not support the type complex128"):
-        affine(positive(3) * 1j, 1.0)
+    with pytest.raises(TypeError, match="does not support the type object"):
+        affine(positive(3).astype(object), 1.0)
     kept = []
     tvmops.jit(lambda x: kept.append(x))(positive(3))
     for use in (tvmops.j0, lambda x: affine(x, 1.0), tvmops.sum, lambda x: tvmops.jit(lambda y: y + x)(positive(3))):
@@ -298,23 +298,6 @@ def test_transposes_may_pile_up():
 
     for f in (folded, turned):
         assert_same_bits(tvmops.jit(f)(positive(3, 3)), f(positive(3, 3)))
-
-
-@pytest.mark.parametrize("library", ["numpy", "torch"])
-def test_triangles_take_complex_arrays(library):
-    array = pytest.importorskip(library).asarray
-    z = positive(2, 3, 3) + 1j
-    z[0, 0, 2] = complex(math.nan, math.inf)
-    band = tvmops.jit(lambda z, x, k: (tvmops.triu(tvmops.tril(z.mT, k), -k), tvmops.j0(x) * 2))
-    with compiling_nothing():
-        for given in (z, z, z.astype("complex64")):
-            found, other = band(array(given), array(z.imag), 1)
-            np.testing.assert_array_equal(np.asarray(found), np.triu(np.tril(given.mT, 1), -1), strict=True)
-            assert_same_bits(other, tvmops.j0(z.imag) * 2)
-        np.testing.assert_array_equal(tvmops.vmap(tvmops.tril)(array(z)), np.tril(z))
-    for f in (abs, tvmops.j0, tvmops.sum, lambda z: z == z, lambda z: z.astype("f"), lambda z: tvmops.where(z, 1, 0)):
-        with pytest.raises(TypeError, match="does not support the type complex128"):
-            tvmops.jit(f)(array(z))
 
 
 THREADS = """

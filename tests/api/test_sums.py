@@ -97,8 +97,8 @@ def test_bad_axes_are_named():
         tvmops.sum(positive(2, 3), (1, -1))
     with pytest.raises(TypeError, match="axis must be"):
         tvmops.sum(positive(2, 3), 1.0)
-    with pytest.raises(TypeError, match="sum does not support the type complex128"):
-        tvmops.sum([1j])
+    with pytest.raises(TypeError, match="sum does not support the type object"):
+        tvmops.sum([None])
 
 
 def test_work_may_follow_a_sum():

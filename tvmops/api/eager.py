@@ -1,4 +1,4 @@
-"""where, minimum, maximum, sum and mean. Outside a trace each is a small graph, whose kernels are in the module."""
+"""where, minimum, maximum, sum, mean, real, imag and conj. Outside a trace each runs a graph of `graph/shipped.py`."""
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
@@ -8,9 +8,9 @@ from ..graph import operations
 from ..graph.promotion import INTEGERS, REAL, Promotion, as_number
 from ..graph.shapes import axes_of
 from ..graph.shipped import shipped_graph
-from ..graph.tracer import Tracer
+from ..graph.tracer import Tracer, make_complex
 from ..graph.tracing import RECORDING, weakened
-from ..scalar.formats import HALVES
+from ..scalar.formats import COMPLEX, HALVES, complex_dtype
 from . import trees
 from .dynamo import unread
 from .functions.base import GraphFunction, kind_of, promotion_for
@@ -36,10 +36,11 @@ def concrete(values: Sequence[Any]) -> list[Any]:
 
 def _common_type(values: Sequence[Any], promotion: Promotion, subject: str) -> str:
     defaults = {bool: "bool", int: promotion.default_int, float: promotion.default_float}
+    defaults[complex] = complex_dtype(promotion.default_float)
     kinds: list[Any] = [bool if type(value) is bool else kind_of(value) for value in values]
     numbers, arrays = [defaults[kind] for kind in kinds if kind in defaults], [k for k in kinds if k not in defaults]
     for dtype, _ in arrays:
-        if dtype not in REAL:
+        if dtype not in REAL and dtype not in COMPLEX:
             raise TypeError(f"{subject} does not support the type {dtype}")
     strong, weak = ([dtype for dtype, is_weak in arrays if is_weak == wanted] for wanted in (False, True))
     return promotion.of_mixed(strong, weak + numbers) if strong else promotion.of_mixed(weak, numbers)
@@ -89,14 +90,26 @@ class _Eager(GraphFunction):
         if self._body is operations.reduce:
             dtype = promotion.floating(dtype) if self.__name__ == "mean" else promotion.of_sum(dtype)
         dtypes = ("bool",) * self._conditions + (dtype,) * len(values[sides])
-        given = tuple(map(_read_as, values, dtypes))
+        given = dtypes if dtype in COMPLEX else tuple(map(_read_as, values, dtypes))
         traced = TracedFunction(
             shipped_graph(self._body, given, dtypes, *self._options), range(len(values)), (), trees.LEAF
         )
         return traced, list(map(as_type, values, given))
 
 
-_eager = functools.lru_cache(1024)(_Eager)
+class _OfComplex(_Eager):
+    """real, imag or conj. A real operand needs no kernel of its own."""
+
+    def call_now(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+        values = concrete(args)
+        if _common_type(values, promotion_for(values), self.__name__) in COMPLEX:
+            return super().call_now(args, kwargs, key)
+        return where(False, *values, False) if self._body is operations.imag else values[0]
+
+
+_eager, _of_complex = functools.lru_cache(1024)(_Eager), functools.cache(_OfComplex)
+join = _Eager("complex", make_complex, 0)
+"""A complex array from its parts. Unlike x + 1j * y, it keeps infinities and the signs of zeros."""
 
 
 @unread
@@ -129,4 +142,22 @@ def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     return _eager("mean", operations.reduce, 0, axes_of(axis), bool(keepdims), True)(x)
 
 
-FUNCTIONS = (where, minimum, maximum, sum, mean)
+@unread
+def real(z: Any) -> Any:
+    """The real part, as a new array. A real array is returned as it is."""
+    return _of_complex("real", operations.real, 0)(z)
+
+
+@unread
+def imag(z: Any) -> Any:
+    """The imaginary part, as a new array. That of a real array is zeros."""
+    return _of_complex("imag", operations.imag, 0)(z)
+
+
+@unread
+def conj(z: Any) -> Any:
+    """The complex conjugate, as a new array. A real array is returned as it is."""
+    return _of_complex("conj", operations.conj, 0)(z)
+
+
+FUNCTIONS = (where, minimum, maximum, sum, mean, real, imag, conj)

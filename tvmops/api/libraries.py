@@ -80,7 +80,7 @@ def with_numbers(operands: Sequence[Any]) -> list[Any]:
     """The operands, with a Python number in place of each scalar, such as np.sqrt(2), that their library treats so."""
 
     def plain(x: Any) -> Any:
-        if isinstance(x, np.integer | np.floating):
+        if isinstance(x, np.number):
             return x.item() if library_for(operands)[0].takes_as_number(x) else x
         # JAX gives its custom rules numbers of a subclass, whose `dtype` is not that of their memory.
         return float(x) if isinstance(x, float) else int(x) if isinstance(x, int) and type(x) is not bool else x

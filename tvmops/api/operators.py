@@ -30,6 +30,8 @@ class Function:
         self.__module__ = "tvmops"
         self.__doc__ = describe(op, mode)
         self._orders = OPERATORS[op].signature.orders
+        self._call: Callable[..., Any] = call
+        """What serves a call that has no fast path."""
         self._plans: dict[Hashable, Callable[..., Any]] = {}
         """The fast paths for NumPy, by the type of each operand."""
 
@@ -44,7 +46,7 @@ class Function:
         return function, (self.op, self.mode)
 
     def _unplanned(self, *operands_and_out: Any) -> Any:
-        return call(self.op, self.mode, operands_and_out[:-1], operands_and_out[-1])
+        return self._call(self.op, self.mode, operands_and_out[:-1], operands_and_out[-1])
 
     def _planned(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
         task, _ = task_of(NUMPY, None, self.op, self.mode, operands)
@@ -98,7 +100,7 @@ def _class_for(
             f"    return (self._plans.get(key) or self._new_plan(key, {operands}))({operands}, out)",
         ]
     numbers = "".join(f"{name} if type({name}) is int else _whole_number({name}, {name!r}), " for name in whole_numbers)
-    body += [f"return call(self.op, self.mode, ({operands},), out, ({numbers}))"]
+    body += [f"return self._call(self.op, self.mode, ({operands},), out, ({numbers}))"]
     base = _SphericalFunction if "derivative=False" in parameters else Function
     return type("Function", (base,), {"__call__": written_out("__call__", ["self", *parameters], body, globals())})
 

@@ -4,26 +4,30 @@ import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from ..abi.kernels import mode_of, modes_of
 from ..graph import operations
 from ..graph.derivatives import Derivative
 from ..graph.differentiate import enter_batch, enter_gradient, leave_batch, leave_gradient, leave_level
 from ..graph.tracer import Tracer, lift
-from ..graph.tracing import NUMBERS, RECORDING
+from ..graph.tracing import NUMBERS, RECORDING, Traced
 from ..ops import OPERATORS
 from ..ops.signature import MultiIndex
+from ..scalar.formats import COMPLEX
 from . import eager, trees
+from .dispatch import call
 from .dynamo import unread_transform
-from .functions.base import check_callable, name_of
+from .functions.base import check_callable, kind_of, name_of
 from .functions.python_function import RecordedFunction
 from .functions.traced_function import TracedFunction
 from .jit import Jitted
 from .operators import Function, function
 from .recording.closed import Composed
-from .recording.recorder import Recording
+from .recording.recorder import Recording, as_array
 from .recording.stand_ins import Number, StandIn
 from .running import by_operation
 
@@ -37,7 +41,7 @@ def _enter_gradient(*inputs: Any) -> list[Tracer]:
 def _leave_gradient(count: int, has_heads: tuple[bool, ...], are_given: bool, *operands: Any) -> list[Tracer]:
     tracers, end = list(map(lift, operands)), count + len(has_heads)
     given = iter(tracers[end:])
-    heads = [None if not has_head else next(given) if are_given else lift(1.0) for has_head in has_heads]
+    heads = [next(given) if has_head else None for has_head in has_heads] if are_given else None
     results, slopes = leave_gradient(tracers[:count], tracers[count:end], heads)
     return results + slopes
 
@@ -62,7 +66,13 @@ def _entered(recording: Recording, step: Any, options: Any, inputs: Sequence[Any
     for x, given in zip(entered, inputs, strict=True):
         is_number = type(given) in (*NUMBERS, Number)
         x.is_argument, x.is_immutable = True, is_number or getattr(given, "is_immutable", False)
-        x.model = float if is_number else given.model if type(given) is StandIn else type(given)
+        x.model = (
+            (complex if isinstance(given, complex) else float)
+            if is_number
+            else given.model
+            if type(given) is StandIn
+            else type(given)
+        )
     try:
         yield entered
     except BaseException:  # the caller may catch it, and go on
@@ -88,8 +98,7 @@ class Transformed(RecordedFunction):
     def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
         if by_operation.is_one_operator(traced.graph, operands):
             return by_operation.run(traced.graph, operands)
-        fused = functools.partial(super().run, traced, operands)
-        return by_operation.unless_compiled(fused, traced.graph, operands) if self._needs_no_compiler else fused()
+        return super().run(traced, operands)
 
     def is_fused(self, traced: TracedFunction) -> bool:
         return super().is_fused(traced) and not by_operation.is_one_operator(traced.graph)
@@ -155,6 +164,40 @@ class Gradient(Transformed):
         return (trees.unflatten(result_tree, both), gradient) if self._transform == "value_and_grad" else gradient
 
 
+def _is_complex(x: Any) -> bool:
+    if type(x).__module__.startswith("torch") and hasattr(x, "is_complex"):  # in a way that Dynamo can read
+        return x.is_complex()
+    if isinstance(x, Traced) or trees.is_number(x):
+        return type(x) is complex
+    return kind_of(as_array(x))[0] in COMPLEX
+
+
+class _RealOrComplex(Function):
+    """An operator's gradient whose precompiled kernel serves only real arrays. Complex ones go by way of a graph."""
+
+    def __init__(self, op: str, mode: str) -> None:
+        super().__init__(op, mode)
+        self._call, self._as_graph = self._route, Jitted(function(op, mode), frozenset())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _real_or_complex, (self.op, self.mode)
+
+    def _new_plan(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
+        return self._unplanned if any(map(_is_complex, operands)) else super()._new_plan(key, *operands)
+
+    def _route(self, op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_numbers: Any = ()) -> Any:
+        if not (_is_complex(operands[0]) or _is_complex(operands[-1])):
+            return call(op, mode, operands, out, whole_numbers)
+        if out is not None:
+            raise TypeError(f"{self.__name__} takes no out with complex arrays")
+        return self._as_graph(*(np.complex128(x) if type(x) is complex else x for x in operands[:1]), *operands[1:])
+
+
+@functools.cache
+def _real_or_complex(op: str, mode: str) -> Function:
+    return type("Function", (_RealOrComplex, type(function(op, mode))), {})(op, mode)
+
+
 def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
     """The operator's own gradient, where it has one argument and so nothing to sum."""
     if not (isinstance(f, Function) and "vjp" in modes_of(f.op) and f.mode != "vjp"):
@@ -163,6 +206,9 @@ def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
         return None
     (times,) = modes_of(f.op)[f.mode]
     own = mode_of(f.op, (times + 1,)) if mode == "grad" else None if times else mode
+    overload = OPERATORS[f.op].signature.complex
+    if own and overload and not (own == "grad" and overload.is_holomorphic):
+        return _real_or_complex(f.op, own)
     return own and function(f.op, own)
 
 
@@ -172,6 +218,9 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
 
     It has that argument's shape and type, so dimensions along which it was broadcast are summed out. For an
     operator it is the derivative at each element, and one precompiled kernel: `grad(j0)(x)` is j0'(x).
+
+    The gradient of a real result by z = x + iy is d/dx + i d/dy, as in PyTorch, so a step against it descends. For a
+    complex result it is the derivative along the real axis: `grad(exp)(z)` is exp(z).
     """
     return _precompiled(f, argnums, "grad") or Gradient("grad", f, argnums)
 
@@ -187,7 +236,8 @@ def vjp(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """The backward pass: `vjp(f)(*args, dy)` is the gradient of sum(dy * f(*args)).
 
     With several results, dy has one for each. For an operator it is one precompiled kernel: `vjp(j0)(x, dy)` is
-    dy * j0'(x), and `vjp(tril)(a, dy, k)` is tril(dy, k).
+    dy * j0'(x), and `vjp(tril)(a, dy, k)` is tril(dy, k). For a complex result the sum is of the real part of
+    conj(dy) * f(*args), as in PyTorch.
     """
     return _precompiled(f, argnums, "vjp") or Gradient("vjp", f, argnums)
 

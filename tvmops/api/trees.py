@@ -18,9 +18,9 @@ _SYMBOLIC = {"SymInt": int, "SymFloat": float}
 
 
 def number_type(value: Any) -> type | None:
-    """int or float, also for what PyTorch's compilers put in a number's place. Converting that would fix its value."""
+    """The class of a Python number, or of what PyTorch's compilers put in its place, whose value must not be read."""
     kind = type(value)
-    return kind if kind is int or kind is float else _SYMBOLIC.get(kind.__name__)
+    return kind if kind is int or kind is float or kind is complex else _SYMBOLIC.get(kind.__name__)
 
 
 def is_number(value: Any) -> bool:
@@ -54,7 +54,7 @@ def _exactly(value: Any) -> Any:
     """What tells apart static values that are equal, such as 1 and 1.0, or 0.0 and -0.0."""
     if isinstance(value, tuple):
         return type(value), *map(_exactly, value)
-    return type(value), isinstance(value, float | np.floating) and bool(np.signbit(value))
+    return type(value), isinstance(value, float | complex | np.inexact) and repr(value)
 
 
 def _visit(item: Any, leaves: list[Any], depth: int, opens_lists: bool) -> Tree:

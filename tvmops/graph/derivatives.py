@@ -10,14 +10,16 @@ from typing import NamedTuple
 from ..abi.kernels import mode_of
 from ..ops import OPERATORS
 from ..ops.signature import MultiIndex, Signature
-from ..scalar.formats import GRADES, Grade, complex_dtype, compute_dtype, real_dtype
+from ..scalar.formats import COMPLEX, GRADES, Grade, complex_dtype, compute_dtype, real_dtype
 from ..scalar.power import power
 from ..scalar.reverse import partial
 from ..scalar.value import Primitive, Value, bound_for, lazily, parameter
+from .complex_formulas import DIVIDE, POWER
+from .nodes import PARTS
 
 # Where the operands of minimum or maximum are equal, each gets half of the gradient.
 _TIE = Primitive("tie", lambda a, b, grade: a, (lambda a, b: a.like(0.5),) * 2)
-_UNREGISTERED = {"power": (power,), "tie": (_TIE,)}
+_UNREGISTERED = {"power": (power,), "tie": (_TIE,), "divide": DIVIDE, "complex_power": POWER}
 
 
 class Derivative(NamedTuple):
@@ -68,6 +70,15 @@ class Derivative(NamedTuple):
         return primitive_of(self)(*arguments)
 
 
+def components_of(signature: Signature, dtype: str) -> list[tuple[int, str | None]]:
+    """For each component of the results for a type: its result's place, and "real" or "imag" if it is complex."""
+    return [
+        (place, part)
+        for place, result in enumerate(signature.results)
+        for part in (PARTS if result.dtype(dtype) in COMPLEX else (None,))
+    ]
+
+
 def _at_kernel_precision(derivative: Derivative, base: Primitive, dtype: str, *arguments: Value) -> Value:
     """Computed as the precompiled kernel that serves `dtype` would, which may be one of a wider type."""
     own, signature = arguments[0].dtype, derivative.signature
@@ -101,6 +112,11 @@ def primitive_of(derivative: Derivative) -> Primitive:
         return result.astype("float32").astype(dtype) if is_single else result
 
     def by(position: int, *values: Value) -> Value:
+        if derivative.is_complex and overload and overload.is_holomorphic and position == len(multi_index) - 1:
+            # By Cauchy and Riemann, so that only derivatives along the real axis are ever computed.
+            *others, by_real, by_imag = multi_index
+            other = derivative._replace(multi_index=(*others, by_real + 1, by_imag), component=component ^ 1)(*values)
+            return other if component % 2 else -other
         higher = tuple(count + (i == position) for i, count in enumerate(multi_index))
         return derivative._replace(multi_index=higher)(*values)
 

@@ -1,14 +1,15 @@
 """Reverse mode, forward mode and batching of a function of traced values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
-from ..scalar.formats import FLOATS
+from ..scalar.formats import COMPLEX, FLOATS
 from ..scalar.reverse import Adjoint
-from ..scalar.value import Value, constant, rewrite_all
+from ..scalar.value import Value, rewrite_all
 from . import nodes, shapes
 from .backward import Term, gradients
-from .tracer import Tracer, active_trace
+from .promotion import INEXACT
+from .tracer import NOT_HOLOMORPHIC, Tracer, active_trace, lift, make_complex
 
 Flat: TypeAlias = Callable[[list[Tracer]], list[Tracer]]
 
@@ -26,8 +27,10 @@ def leave_level() -> int:
     return trace.depth
 
 
-def _marked(x: Tracer, name: tuple[int, int]) -> Tracer:
+def _marked(x: Tracer, name: tuple[int, ...]) -> Tracer:
     """A mark tells an argument from an equal value that the function has from elsewhere."""
+    if x.is_complex:
+        return make_complex(*(_marked(part, (*name, place)) for place, part in enumerate(x.parts)))
     if x.dtype_name not in FLOATS:
         raise TypeError(f"only floats have gradients, and the argument is {x.dtype_name}")
     term = active_trace().for_each_mapped(x.term)
@@ -39,24 +42,49 @@ def _marked(x: Tracer, name: tuple[int, int]) -> Tracer:
 
 def enter_gradient(inputs: Sequence[Tracer]) -> list[Tracer]:
     level = _enter_level()
+    active_trace().not_holomorphic.discard(level)
     return [_marked(x, (level, i)) for i, x in enumerate(inputs)]
 
 
-def leave_gradient(
-    marked: Sequence[Tracer], results: Sequence[Tracer], heads: Sequence[Tracer | None]
-) -> tuple[list[Tracer], list[Tracer]]:
-    """The results, and the gradient by each input of sum(head * result), for the heads that are not None."""
-    level = leave_level()
+def _gradients(pairs: Iterable[tuple[Tracer, Tracer]], marked: Sequence[Tracer]) -> list[Value]:
+    """Of the sum of head * result over real (result, head) pairs. By a complex input x + iy it is d/dx + i d/dy."""
     seeds = [
         (y.computed, Term(Adjoint(head.as_type(y.dtype_name)), shapes.joint(y.term, head.term)))
-        for y, head in zip(results, heads, strict=True)
-        if head is not None and y.dtype_name in FLOATS
+        for y, head in pairs
+        if y.dtype_name in FLOATS
     ]
+    found = iter(gradients(seeds, [part.value for x in marked for part in x.parts]))
+    return [nodes.from_parts(*(next(found) for _ in x.parts)) for x in marked]
+
+
+def leave_gradient(
+    marked: Sequence[Tracer], results: Sequence[Tracer], heads: Sequence[Tracer | None] | None
+) -> tuple[list[Tracer], list[Tracer]]:
+    """The results, and the gradient by each input of the real part of sum(conj(head) * result).
+
+    A head of None leaves its result out. With no heads at all it is the gradient of sum(result). If that sum is
+    complex, it is its derivative along the real axis, which for a holomorphic function is f'(z).
+    """
+    level, one = leave_level(), lift(1.0)
+    if heads is None and any(y.is_complex for y in results):
+        if level in active_trace().not_holomorphic and any(x.is_complex for x in marked):
+            raise TypeError(NOT_HOLOMORPHIC)
+        along_real = [x.parts[0] for x in marked]
+        real = _gradients([(y.parts[0], one) for y in results], along_real)
+        imag = _gradients([(y.parts[1], one) for y in results if y.is_complex], along_real)
+        slopes = list(map(nodes.from_parts, real, imag))
+    else:
+        given = zip(results, [one] * len(results) if heads is None else heads, strict=True)
+        pairs = [pair for y, head in given if head is not None for pair in zip(y.parts, head.parts, strict=False)]
+        slopes = _gradients(pairs, marked)
     values = rewrite_all(
-        [*(y.computed for y in results), *gradients(seeds, [x.value for x in marked])],
+        [*(y.computed for y in results), *slopes],
         lambda node: node.args[0] if node.op == "mark" and node.payload[0] == level else node,
     )
-    both = [x.with_value(value) for x, value in zip([*results, *marked], values, strict=True)]
+    both = [
+        Tracer(value, x.term, value.dtype if value.dtype in COMPLEX else x.dtype_name, x.weak)
+        for x, value in zip([*results, *marked], values, strict=True)
+    ]
     return both[: len(results)], both[len(results) :]
 
 
@@ -68,16 +96,16 @@ def pull_back(
 
 
 def push_forward(function: Flat, inputs: Sequence[Tracer], tangents: Sequence[Tracer]) -> list[Tracer]:
-    """The tangent of each float result. A backward pass is linear in its heads, so its own is the forward one."""
-    results = [y for y in function(list(inputs)) if y.dtype_name in FLOATS]
+    """The tangent of each inexact result. A backward pass is linear in its heads, so its own is the forward one."""
+    results = [y for y in function(list(inputs)) if y.dtype_name in INEXACT]
 
     def backward(heads: list[Tracer]) -> list[Tracer]:
         remaining = iter(heads)
         return pull_back(
-            function, inputs, lambda ys: [next(remaining) if y.dtype_name in FLOATS else None for y in ys]
+            function, inputs, lambda ys: [next(remaining) if y.dtype_name in INEXACT else None for y in ys]
         )[1]
 
-    zeros = [y.with_value(constant(0.0, y.computed.dtype)) for y in results]
+    zeros = [y.with_value(lift(0.0).as_type(y.dtype_name)) for y in results]
     return pull_back(backward, zeros, lambda _: tangents)[1]
 
 

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ..abi.forks import cached_property
-from ..scalar.formats import COMPLEX, FLOATS, compute_dtype
+from ..scalar.formats import COMPLEX, compute_dtype
 from ..scalar.value import Value, in_order, rewrite_all
 from . import nodes, serial, shapes
 from .derivatives import without_rule
 from .differentiate import enter_batch, leave_batch, pull_back, push_forward
 from .operations import where
-from .promotion import Promotion
+from .promotion import INEXACT, Promotion
 from .stages import Program, program_of, symbol_of
 from .tracer import Trace, Tracer, active_trace, lift, tracing
 
 MOST_NODES = 40_000
 _REMEMBERED = 1024
-_LINEAR = (*nodes.OPERANDS, "add", "sub", "neg", "cast", "select", "sum", "relabel", "spread")
+_LINEAR = (*nodes.OPERANDS, *nodes.PARTS, "complex", "add", "sub", "neg", "cast", "select", "sum", "relabel", "spread")
 
 
 class Operand(NamedTuple):
@@ -34,7 +34,7 @@ class Graph:
         self.operands, self.results = tuple(operands), tuple(results)
         """Each result is a spread node, which has its shape."""
         self.result_dtypes = tuple(result.dtype for result in results)
-        self.is_complex = any(operand.dtype in COMPLEX for operand in operands)
+        self.is_complex = any(each.dtype in COMPLEX for each in (*operands, *results))
         self.stored_vjp: Graph | None = None
         """For a precompiled graph, the backward pass to all of `differentiable`, from which any other is cut."""
         self.switched_vjp: Graph | None = None
@@ -49,8 +49,6 @@ class Graph:
 
     @cached_property
     def program(self) -> Program:
-        if self.is_complex:
-            raise TypeError("a function of complex arrays has no fused kernel, which this use of it needs")
         return program_of(self.results)
 
     @cached_property
@@ -80,9 +78,9 @@ class Graph:
     def differentiable(self) -> tuple[int, ...]:
         """The float operands, but for those that reach an argument with no derivative, such as an integer order."""
         fixed = [x for node in in_order(self.results) if node.op == "primitive" for x in without_rule(node)]
-        reached = in_order(fixed, lambda node: [x for x in node.args if x.dtype in FLOATS])
+        reached = in_order(fixed, lambda node: [x for x in node.args if x.dtype in INEXACT])
         barred = {node.payload for node in reached if node.op in nodes.OPERANDS}
-        return tuple(i for i, operand in enumerate(self.operands) if operand.dtype in FLOATS and i not in barred)
+        return tuple(i for i, operand in enumerate(self.operands) if operand.dtype in INEXACT and i not in barred)
 
     def is_linear_in(self, operands: Sequence[int]) -> bool:
         """Whether they are only added, scaled by what does not depend on them, chosen among, summed and moved."""
@@ -91,7 +89,7 @@ class Graph:
             varies = [arg.digest in varying for arg in nodes.data_of(node)]
             if any(varies) or (node.op in nodes.OPERANDS and node.payload in operands):
                 is_scaled = (node.op == "mul" and not all(varies)) or (node.op == "div" and not varies[1])
-                if node.dtype not in FLOATS or not (is_scaled or node.op in _LINEAR):
+                if node.dtype not in INEXACT or not (is_scaled or node.op in _LINEAR):
                     return False
                 varying.add(node.digest)
         return True
@@ -115,6 +113,8 @@ class Graph:
             if node.dtype != shapes.SHAPE:  # its sums may be those of a gradient
                 args = [trace.for_each_mapped(arg) if arg.dtype == shapes.SHAPE else arg for arg in args]
             match node.op:
+                case "real" | "imag":
+                    return nodes.parts_of(args[0])[nodes.PARTS.index(node.op)]
                 case "joint":
                     return shapes.joint(*args)
                 case "level":
@@ -149,10 +149,10 @@ class Graph:
 
         def body(inputs: list[Tracer]) -> list[Tracer]:
             remaining = iter(inputs[count:])
-            heads = [next(remaining) if dtype in FLOATS else None for dtype in self.result_dtypes]
+            heads = [next(remaining) if dtype in INEXACT else None for dtype in self.result_dtypes]
             return pull_back(self._varying(inputs[:count], wanted), [inputs[i] for i in wanted], lambda _: heads)[1]
 
-        cotangents = [Operand(dtype) for dtype in self.result_dtypes if dtype in FLOATS]
+        cotangents = [Operand(dtype) for dtype in self.result_dtypes if dtype in INEXACT]
         return self._derived(key, [*self.operands, *cotangents], body)
 
     def vjp_through(self, used: Sequence[int], wanted: Sequence[int]) -> tuple["Graph", Sequence[int], list[float]]:
@@ -160,7 +160,7 @@ class Graph:
 
         It takes the operands, a cotangent for each of the results that are returned, and the numbers that are.
         """
-        floats = [at for at, dtype in enumerate(self.result_dtypes) if dtype in FLOATS]
+        floats = [at for at, dtype in enumerate(self.result_dtypes) if dtype in INEXACT]
         if list(used) == floats:
             return self.vjp(wanted), used, []
         if self.switched_vjp is not None and set(wanted) <= set(self.differentiable):
@@ -179,7 +179,7 @@ class Graph:
             varying = self._varying(inputs[:count], self.differentiable)
 
             def switched(chosen: list[Tracer]) -> list[Tracer]:
-                results = [y for y in varying(chosen) if y.dtype_name in FLOATS]
+                results = [y for y in varying(chosen) if y.dtype_name in INEXACT]
                 return [where(switch, y, 0) for switch, y in zip(switches, results, strict=True)]
 
             return pull_back(switched, [inputs[i] for i in self.differentiable], lambda _: list(heads))[1]
@@ -220,7 +220,7 @@ class Graph:
     def with_backward_pass(self) -> "Graph":
         """A graph to precompile: it and its gradients always take the kernels that it has now."""
         graph = Graph(self.operands, self.results, self.program)
-        floats = [dtype for dtype in self.result_dtypes if dtype in FLOATS]
+        floats = [dtype for dtype in self.result_dtypes if dtype in INEXACT]
         if self.differentiable and floats:
             graph.stored_vjp = self.vjp(self.differentiable).only(range(len(self.differentiable)))
         if self.differentiable and len(floats) > 1:

@@ -8,16 +8,35 @@ spread   (x, shape)      a result: x broadcast to the shape
 relabel  (x, shape)      x with its axes rearranged by a `shapes.Rule`, or with that undone
 keeps    (k, shape)      a triangle's mask
 mark     (x)             an argument that a gradient is being taken by
+real, imag (parameter)   a part of a complex operand
+complex  (real, imag)    a complex value. Only a result has one: all work is done on the parts
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
-from ..scalar.formats import HALVES
+from ..scalar.formats import COMPLEX, HALVES, complex_dtype, real_dtype
 from ..scalar.value import Value, in_order
 from . import shapes
 from .shapes import SHAPE, Rule
 
 OPERANDS = ("parameter", "number")
+PARTS = ("real", "imag")
+
+
+def parts_of(x: Value) -> tuple[Value, ...]:
+    """The two parts of a complex value, or a real value alone."""
+    if x.op == "complex":
+        return x.args
+    return tuple(Value(part, real_dtype(x.dtype), (x,)) for part in PARTS) if x.dtype in COMPLEX else (x,)
+
+
+def from_parts(*parts: Value) -> Value:
+    return Value("complex", complex_dtype(parts[0].dtype), parts) if len(parts) > 1 else parts[0]
+
+
+def on_parts(function: Callable[..., Value], *values: Value) -> Value:
+    """Apply a function to the real parts, and to the imaginary parts if there are any."""
+    return from_parts(*map(function, *map(parts_of, values)))
 
 
 def sum_down(x: Value, source: Value, target: Value, mean: bool = False) -> Value:

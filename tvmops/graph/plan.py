@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 from ..abi.launch_table import DEALT, MOST_AXES, SKIP, STORE, SUM, dealing, words
 from ..scalar.value import Value
 from . import shapes
+from .nodes import PARTS
 from .shapes import Shape
 from .stages import VIRTUAL, Program, Stage, innermost
 
@@ -127,6 +128,7 @@ class _Planner:
             lengths, given = self._layouts[read.payload]
             shape = shapes.as_shape(lengths)
             strides = _dense(shape, list(shape)) if given is None else shapes.as_shape(given)
+            strides = {axis: 2 * stride for axis, stride in strides.items()} if read.op in PARTS else strides
         return shape, {axis: stride for axis, stride in strides.items() if stride and shape[axis] > 1}
 
     def _first_index(self, leaf: Value) -> int:

@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..abi.dtypes import dtype_name, dtype_named
-from ..scalar.formats import FLOATS, HALVES, SIGNED, UNSIGNED, width
+from ..scalar.formats import COMPLEX, FLOATS, HALVES, SIGNED, UNSIGNED, complex_dtype, real_dtype, width
 
 INTEGERS = ("bool", *SIGNED, *UNSIGNED)
 REAL = (*FLOATS, *INTEGERS)
+INEXACT = (*FLOATS, *COMPLEX)
+"""The types that have gradients."""
 
 
 def as_number(number: Any, dtype: str) -> Any:
-    """A Python number in the place of an array of that type. What int64 cannot hold becomes a NumPy scalar."""
+    """A Python number in the place of an array of that type. What a kernel cannot take by value is a NumPy scalar."""
+    if dtype in COMPLEX:
+        return np.dtype(dtype).type(number)
     if dtype in FLOATS or dtype == "bool":
         return float(number) if dtype in FLOATS else number != 0
     number, bits = operator.index(number), width(dtype)
@@ -39,6 +43,8 @@ class Promotion(NamedTuple):
     def _of_pair(self, a: str, b: str) -> str:
         if a == b:
             return a
+        if a in COMPLEX or b in COMPLEX:
+            return complex_dtype(self._of_pair(real_dtype(a), real_dtype(b)))
         if a in HALVES and b in HALVES:
             return "float32"
         if (a in FLOATS) != (b in FLOATS) and not self.integers_widen:
@@ -51,19 +57,21 @@ class Promotion(NamedTuple):
         return f"int{self.integer_bits}"
 
     def of_sum(self, dtype: str) -> str:
-        if dtype in FLOATS:
+        if dtype in INEXACT:
             return dtype
         bits = max(self.integer_bits, width(dtype))
         return f"uint{bits}" if dtype in UNSIGNED and self.sums_unsigned else f"int{bits}"
 
     def floating(self, dtype: str) -> str:
-        return dtype if dtype in FLOATS else self.default_float
+        return dtype if dtype in INEXACT else self.default_float
 
     def of_mixed(self, strong: list[str], weak: list[str]) -> str:
-        """A weak operand, such as a Python number, decides only whether the result is a bool, an integer or a float."""
+        """A weak operand, such as a Python number, decides only the kind of the result, not its precision."""
         if not strong or not weak:
             return self.of(strong or weak)
         dtype = self.of(strong)
+        if any(other in COMPLEX for other in weak):
+            return complex_dtype(self.floating(dtype))
         if any(other in FLOATS for other in weak):
             return self.floating(dtype)
         return self.of(weak) if dtype == "bool" else dtype

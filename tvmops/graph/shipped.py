@@ -1,16 +1,16 @@
-"""The small graphs whose kernels ship in the module: where, minimum, maximum, sum, mean and some conversions."""
+"""The small graphs whose kernels ship in the module: those of `api/eager.py`, and some conversions."""
 
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..scalar.formats import FLOATS, width
+from ..scalar.formats import COMPLEX, real_dtype, width
 from ..scalar.value import Value
 from . import operations
 from .graph import Graph, finish, fusions_of
-from .promotion import Promotion
-from .tracer import Tracer, tracing
+from .promotion import INEXACT, Promotion
+from .tracer import Tracer, make_complex, tracing
 
 # CuPy's own conversions flush float32's subnormals to zero. float16 is not listed: its smallest is a normal float32.
 _WIDE = ("bfloat16", "float32", "float64")
@@ -44,11 +44,15 @@ def shipped_graph(body: Callable[..., Tracer], given: tuple[str, ...], dtypes: t
 
 
 def shipped_graphs(dtype: str) -> Iterator[Graph]:
-    """Together with their backward passes, these have every shipped kernel whose result has this type."""
+    """Together with their backward passes, these have every shipped kernel for this type."""
     one, two, three = (dtype,), (dtype, dtype), ("bool", dtype, dtype)
     yield shipped_graph(operations.where, three, three)
-    yield from (shipped_graph(body, two, two) for body in (operations.minimum, operations.maximum))
-    for mean in (False, True) if dtype in FLOATS else (False,) if width(dtype) >= 32 else ():
+    if dtype in COMPLEX:
+        yield from (shipped_graph(body, one, one) for body in (operations.real, operations.imag, operations.conj))
+        yield shipped_graph(make_complex, parts := (real_dtype(dtype),) * 2, parts)
+    else:
+        yield from (shipped_graph(body, two, two) for body in (operations.minimum, operations.maximum))
+    for mean in (False, True) if dtype in INEXACT else (False,) if width(dtype) >= 32 else ():
         yield from (shipped_graph(operations.reduce, one, one, axis, False, mean) for axis in (None, 0))
 
 

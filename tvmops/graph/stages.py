@@ -3,7 +3,7 @@
 A stage ends where a sum is needed by later work, or where relabels have piled up. What it reads and writes is again
 written as nodes:
 
-    reads    an operand, a count, a diagonal or a buffer, under any relabels, each of which only changes strides
+    reads    an operand or a part of one, a count, a diagonal or a buffer, under relabels, which only change strides
     writes   a buffer, with the shape that it is summed down to
 """
 
@@ -45,12 +45,23 @@ class ReadKind(NamedTuple):
     """Its type, or "index" for a virtual read."""
     is_number: bool
     """Whether it was traced as one. A kernel is then fastest if it is, but still takes an array."""
+    part: str | None = None
+    """For a complex array, "real" or "imag". Its strides count real elements."""
+
+    def __repr__(self) -> str:
+        # This text goes into the digest that keys a kernel's tuning logs, and released logs have no part.
+        return f"ReadKind(kind={self.kind!r}, is_number={self.is_number}{f', part={self.part}' * bool(self.part)})"
 
 
 def fusion_of(reads: Sequence[Value], results: Sequence[Value]) -> Value:
     """It holds each read's `ReadKind`, and its results' formulas are over their places."""
     leaves = map(innermost, reads)
-    kinds = (ReadKind("index" if x.op in VIRTUAL else x.dtype, x.op in ("number", "count")) for x in leaves)
+    kinds = (
+        ReadKind(
+            "index" if x.op in VIRTUAL else x.dtype, x.op in ("number", "count"), x.op if x.op in nodes.PARTS else None
+        )
+        for x in leaves
+    )
     return Value("fusion", "void", results, tuple(kinds))
 
 
@@ -254,7 +265,7 @@ class _Cutter:
     def _stored(self, node: Value, reader: _Draft, home: _Draft | None) -> Value | None:
         if node.digest in self._ends:
             return self._buffers[node.digest]
-        if home is None or home is reader or self._costs[node.digest] < _WORTH_STORING:
+        if home is None or home is reader or node.op == "complex" or self._costs[node.digest] < _WORTH_STORING:
             return None
         if home.domain.digest != self._shapes[node.digest].digest or home.is_closed:
             return None
@@ -292,7 +303,8 @@ class _Cutter:
             if (node.digest, chain) in done:
                 pending.pop()
                 continue
-            leaf = node if node.op in (*nodes.OPERANDS, "count") else self._stored(node, draft, homes.get(node.digest))
+            if (leaf := _as_read(node)) is None:
+                leaf = self._stored(node, draft, homes.get(node.digest))
             operands = [] if leaf is not None else [(x, below(node, chain)) for x in nodes.data_of(node)]
             if missing := [(x, under) for x, under in operands if (x.digest, under) not in done]:
                 pending += reversed(missing)
@@ -308,9 +320,18 @@ class _Cutter:
                 value = args[0] if node.op == "relabel" else Value(node.op, node.dtype, args, node.payload)
             done[node.digest, chain] = value
         draft.is_closed = True
-        results = [Value("result", root.buffer.dtype, (done[root.value.digest, 0],), root.kind) for root in draft.roots]
+        results = [
+            Value("result", root.buffer.dtype, nodes.parts_of(done[root.value.digest, 0]), root.kind)
+            for root in draft.roots
+        ]
         views = tuple(view for view, _ in reads.values())
         return Stage(fusion_of(views, results), draft.domain, views, tuple(root.buffer for root in draft.roots))
+
+
+def _as_read(node: Value) -> Value | None:
+    if node.op in nodes.PARTS:
+        return Value(node.op, node.dtype, payload=node.args[0].payload)
+    return node if node.op in (*nodes.OPERANDS, "count") else None
 
 
 def _under(chain: Chain, leaf: Value) -> Value:

@@ -1,6 +1,7 @@
 """A value of the graph that is being built, and its arithmetic."""
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -10,17 +11,34 @@ import numpy as np
 
 from ..abi.dtypes import dtype_name
 from ..ops.signature import MultiIndex
-from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, SIGNED, UNSIGNED, compute_dtype, width
-from ..scalar.value import Value, constant, select
+from ..scalar.complex import Complex
+from ..scalar.formats import (
+    COMPLEX,
+    FLOATS,
+    FORMATS,
+    HALVES,
+    SIGNED,
+    UNSIGNED,
+    complex_dtype,
+    compute_dtype,
+    real_dtype,
+    width,
+)
+from ..scalar.value import Value, constant, in_order, select
 from . import nodes, shapes
+from .complex_formulas import MOST_MULTIPLIED
 from .derivatives import Derivative
-from .promotion import REAL, Promotion, as_number
+from .promotion import INEXACT, REAL, Promotion, as_number
 from .shapes import SCALAR, Rule
 from .tracing import Traced
 
 Forms: TypeAlias = dict[str, Value]
 
 MOST_OPERATIONS = 5000
+NOT_HOLOMORPHIC = (
+    "a complex result that uses conj, real, imag or abs of a complex argument has no derivative by it; "
+    "return a real loss, such as its .real, or use vjp"
+)
 _LARGEST_WHOLE = 2**63 - 1
 
 
@@ -38,6 +56,8 @@ class Trace:
         """How many transformations are under way. Each names its marks or its axis after this."""
         self.mapped: dict[int, Value] = {}
         """By level, the axis of each vmap that is under way."""
+        self.not_holomorphic: set[int] = set()
+        """The levels of the gradients under way whose arguments reach a conj, real, imag or abs."""
         self.operations = 0
         self.keeps_numbers = False
 
@@ -102,7 +122,7 @@ ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
 @contextlib.contextmanager
 def tracing(promotion: Promotion, argument_dtypes: Sequence[str] = ()) -> Iterator[Trace]:
     """Start a trace. The types of the function's array arguments decide the precision of its Python numbers."""
-    arrays = [dtype for dtype in argument_dtypes if dtype in REAL]
+    arrays = [real_dtype(dtype) for dtype in argument_dtypes if dtype in (*REAL, *COMPLEX)]
     floats = [dtype for dtype in arrays if dtype in FLOATS]
     number_type = compute_dtype(promotion.of(floats)) if floats else promotion.default_float if arrays else "float64"
     token = ACTIVE.set(trace := Trace(promotion, number_type))
@@ -139,8 +159,12 @@ def traced_step(f: Callable[..., "Tracer"], *operands: Any) -> "Tracer":
     trace.promotion, trace.number_type = outer
     if not y.weak or y.dtype_name == "bool":
         return _truth(y.value, y.term) if y.weak else y
+    return make_complex(*map(_as_python_number, y.parts)) if y.is_complex else _as_python_number(y)
+
+
+def _as_python_number(y: "Tracer") -> "Tracer":
     forms = y.forms or {"float64": y.as_type("float64")} | ({} if y.dtype_name in FLOATS else {"int64": y.value})
-    return Tracer(forms["float64"], y.term, trace.number_type, True, forms)
+    return Tracer(forms["float64"], y.term, y.trace.number_type, True, forms)
 
 
 def lift(value: Any) -> "Tracer":
@@ -158,15 +182,31 @@ def lift(value: Any) -> "Tracer":
     return trace.literal(value) if isinstance(value, int | float) else trace.capture(value)
 
 
-def _check_real(dtype: str) -> None:
-    if dtype in COMPLEX:
-        raise TypeError(f"a traced function does not support the type {dtype}, except in tril and triu")
+def check_real(subject: str, *operands: "Tracer") -> None:
+    for x in operands:
+        if x.is_complex:
+            raise TypeError(f"{subject} does not support the type {x.dtype_name}")
+
+
+def make_complex(real: Any, imag: Any) -> Any:
+    """From two tracers of one shape, or from two numbers when a tape is played on a call's own values."""
+    if type(real) is not Tracer and type(imag) is not Tracer and ACTIVE.get() is None:
+        number = complex(real, imag)
+        return np.result_type(real, imag, 1j).type(number) if isinstance(real, np.generic) else number
+    a, b = parts = lift(real), lift(imag)
+    dtype = complex_dtype(common_type(parts, floating=True))
+    value = nodes.from_parts(*(x.as_type(real_dtype(dtype)) for x in parts))
+    result = Tracer(value, shapes.joint(a.term, b.term), dtype, a.weak and b.weak)
+    if a.forms and b.forms:
+        result.forms, result.number_parts = (
+            {"complex128": nodes.from_parts(*(x.as_type("float64") for x in parts))},
+            parts,
+        )
+    return result
 
 
 def common_type(operands: Sequence["Tracer"], floating: bool = False) -> str:
     trace = active_trace()
-    for x in operands:
-        _check_real(x.dtype_name)
     strong = [x.dtype_name for x in operands if not x.weak]
     if strong:
         weak = [trace.promotion.default_int if x.is_whole else x.dtype_name for x in operands if x.weak]
@@ -175,6 +215,7 @@ def common_type(operands: Sequence["Tracer"], floating: bool = False) -> str:
         arrays = [x.dtype_name for x in operands if not x.forms]
         numbers = [trace.promotion.default_int if x.is_whole else x.dtype_name for x in operands if x.forms]
         dtype = trace.promotion.of_mixed(arrays, numbers) if arrays else trace.number_type
+        dtype = complex_dtype(dtype) if any(x.is_complex for x in operands) else dtype
     return trace.promotion.floating(dtype) if floating else dtype
 
 
@@ -220,9 +261,26 @@ def in_place(function: Callable[[Any, Any], Any], target: Any, other: Any) -> An
     return result
 
 
+def _complex_call(op: str, a: "Tracer", b: "Tracer", dtype: str) -> Value:
+    parts = [part for x in (a, b) for part in x.as_type(dtype).args]
+    return nodes.from_parts(*(Derivative(op, (0, 0, 0, 0), component)(*parts) for component in (0, 1)))
+
+
+def _complex_arithmetic(function: Callable[[Any, Any], Any], a: "Tracer", b: "Tracer", dtype: str) -> Value:
+    """A real operand gets an imaginary part of +0, as in NumPy: the sign of a zero picks the side of a branch cut."""
+    if function is not operator.truediv:
+        result = function(Complex(*a.as_type(dtype).args), Complex(*b.as_type(dtype).args))
+        return nodes.from_parts(result.real, result.imag)
+    if b.is_complex:
+        return _complex_call("divide", a, b, dtype)
+    return nodes.on_parts(lambda part: part / b.as_type(part.dtype), a.as_type(dtype))
+
+
 def _apply(function: Callable[[Value, Value], Value], first: Any, second: Any) -> "Tracer":
     a, b = operands = lift(first), lift(second)
     dtype = common_type(operands, floating=function is operator.truediv)
+    if dtype in COMPLEX:
+        return combined(_complex_arithmetic(function, a, b, dtype), dtype, operands)
     if a.forms and b.forms:
         return _among_numbers(function, a, b)
     return combined(_arithmetic(function, a.as_type(dtype), b.as_type(dtype)), dtype, operands)
@@ -237,10 +295,21 @@ def _compare_with_unsigned(function: Callable[[Value, Value], Value], a: "Tracer
     return ((signed < 0) & if_negative) | ((signed >= 0) & otherwise)
 
 
+def _equal(a: Value, b: Value) -> Value:
+    return functools.reduce(operator.and_, map(Value.equals, nodes.parts_of(a), nodes.parts_of(b)))
+
+
+def _unequal(a: Value, b: Value) -> Value:
+    return ~_equal(a, b)
+
+
 def _compare(function: Callable[[Value, Value], Value], first: Any, second: Any) -> "Tracer":
     a, b = operands = lift(first), lift(second)
     dtype = common_type(operands)
-    if a.forms and b.forms:
+    if dtype in COMPLEX:
+        if function not in (_equal, _unequal):
+            raise TypeError(f"< <= > and >= do not support the type {dtype}; compare abs(z) or z.real")
+    elif a.forms and b.forms:
         dtype = "int64" if "int64" in a.forms and "int64" in b.forms else "float64"  # as Python compares them
     elif dtype in HALVES:
         a, b = (x.astype(dtype) if x.forms else x for x in operands)  # so that float16(0.1) == 0.1, as outside
@@ -271,23 +340,26 @@ def _whole_power(x: "Tracer", exponent: "Tracer") -> "Tracer":
 
 def _power(first: Any, exponent: Any) -> "Tracer":
     x = lift(first)
-    is_whole = x.dtype_name not in FLOATS or x.is_whole
+    is_whole = x.dtype_name not in INEXACT or x.is_whole
     if type(exponent) in (int, float):
         # Few products lose less than the general formula does, and NumPy too takes these short cuts.
-        if exponent in (1, 2, 3, 4) or (is_whole and type(exponent) is int and exponent > 0):
+        most = MOST_MULTIPLIED if x.is_complex else 4
+        if exponent in range(1, most + 1) or (is_whole and type(exponent) is int and exponent > 0):
             base = x if type(exponent) is int else x * 1.0 if is_whole else x
             if exponent == 1:
                 return base
             root = _power(base, int(exponent) // 2)
             return root * root * base if exponent % 2 else root * root
-        if exponent in (-1, -2):
+        if -exponent in range(1, (most if x.is_complex else 2) + 1):
             return _power(1.0 / x, -exponent)
         if exponent == 0.5:
-            return call_derivative("sqrt", (0,), [x])
+            return x.record("sqrt", "value", [x], None, ())
+    if (dtype := common_type([x, lift(exponent)])) in COMPLEX:
+        return combined(_complex_call("complex_power", x, lift(exponent), dtype), dtype, [x, lift(exponent)])
     is_negative = type(exponent) is int and exponent < 0
     if x.dtype_name in (*SIGNED, *UNSIGNED) and lift(exponent).is_whole and not is_negative:
         return _whole_power(x, lift(exponent))
-    if not lift(exponent).forms and common_type([x, lift(exponent)]) not in FLOATS:
+    if not lift(exponent).forms and dtype not in FLOATS:
         raise TypeError("** cannot raise integers to an array of integers in a traced function; make one side a float")
     return call_derivative("power", (0, 0), [x, lift(exponent)])
 
@@ -311,8 +383,8 @@ _OPERATORS: dict[str, Callable[[Any, Any], "Tracer"]] = {
     "le": lambda a, b: _compare(operator.le, a, b),
     "gt": lambda a, b: _compare(operator.gt, a, b),
     "ge": lambda a, b: _compare(operator.ge, a, b),
-    "eq": lambda a, b: _compare(Value.equals, a, b),
-    "ne": lambda a, b: _compare(lambda x, y: ~x.equals(y), a, b),
+    "eq": lambda a, b: _compare(_equal, a, b),
+    "ne": lambda a, b: _compare(_unequal, a, b),
 }
 
 
@@ -321,6 +393,8 @@ class Tracer(Traced):
 
     unclamped: int | None = None
     """A literal that is beyond its int64 form."""
+    number_parts: tuple["Tracer", ...] = ()
+    """For a complex Python number, its parts with their `forms`."""
 
     def __init__(self, value: Value, term: Value, dtype: str, weak: bool = False, forms: Forms | None = None) -> None:
         self.value, self.term, self.dtype_name, self.weak = value, term, dtype, weak
@@ -332,9 +406,48 @@ class Tracer(Traced):
     def is_whole(self) -> bool:
         return "int64" in self.forms and self.dtype_name != "bool"
 
+    @property
+    def is_complex(self) -> bool:
+        return self.dtype_name in COMPLEX
+
+    @property
+    def parts(self) -> tuple["Tracer", ...]:
+        """Its real and imaginary parts, or itself alone if it is real."""
+        if not self.is_complex:
+            return (self,)
+        dtype = real_dtype(self.dtype_name)
+        return self.number_parts or tuple(Tracer(x, self.term, dtype, self.weak) for x in nodes.parts_of(self.value))
+
+    def note_not_holomorphic(self) -> None:
+        """Called when its parts are treated differently, after which a result has no complex derivative."""
+        if self.is_complex and self.trace.depth:
+            self.trace.not_holomorphic |= {x.payload[0] for x in in_order([self.value]) if x.op == "mark"}
+
+    @property
+    def real(self) -> "Tracer":
+        self.note_not_holomorphic()
+        return self.parts[0]
+
+    @property
+    def imag(self) -> "Tracer":
+        self.note_not_holomorphic()
+        return self.parts[1] if self.is_complex else self.with_value(lift(False).as_type(self.dtype_name))
+
+    def conjugate(self) -> "Tracer":
+        return make_complex(self.real, -self.imag) if self.is_complex else self
+
+    conj = conjugate
+
     def as_type(self, dtype: str) -> Value:
         """In the type that `dtype` is computed in."""
         dtype = compute_dtype(dtype)
+        if dtype in COMPLEX:
+            parts = [part.as_type(real_dtype(dtype)) for part in self.parts]
+            return nodes.from_parts(*parts, *[parts[0].like(0.0)] * (not self.is_complex))
+        if self.is_complex and dtype == "bool":
+            return self.parts[0].as_type(dtype) | self.parts[1].as_type(dtype)
+        if self.is_complex:
+            raise TypeError(f"converting {self.dtype_name} to {dtype} would lose the imaginary part; use z.real")
         if self.unclamped and dtype in (*SIGNED, *UNSIGNED):
             as_number(self.unclamped, dtype)
         value = self.forms.get(dtype if dtype in FLOATS or dtype in self.forms else "int64", self.value)
@@ -342,7 +455,6 @@ class Tracer(Traced):
             return self.value
         if value.dtype == dtype:
             return value
-        _check_real(value.dtype)
         if dtype not in (*FLOATS, "bool") and self.is_whole and value.op not in ("constant", "number"):
             raise TypeError(f"a computed Python integer may not fit {dtype}; pass the result as an argument")
         if dtype == "bool":
@@ -369,13 +481,15 @@ class Tracer(Traced):
         return Tracer(value, self.term if term is None else term, self.dtype_name, self.weak)
 
     def relabelled(self, rule: Rule) -> "Tracer":
-        return self.with_value(nodes.relabel(self.computed, self.term, rule), shapes.renamed(self.term, rule))
+        value = nodes.on_parts(lambda x: nodes.relabel(x, self.term, rule), self.computed)
+        return self.with_value(value, shapes.renamed(self.term, rule))
 
     def reduced(self, axis: Any, keepdims: bool, mean: bool) -> "Tracer":
         axes = shapes.axes_of(axis)
         dtype = common_type([self], floating=True) if mean else self.trace.promotion.of_sum(common_type([self]))
         target = shapes.hidden(self.term) if axes is None and not keepdims else shapes.collapsed(self.term, axes)
-        total = Tracer(nodes.sum_down(self.as_type(dtype), self.term, target, mean), target, dtype, self.weak)
+        value = nodes.on_parts(lambda x: nodes.sum_down(x, self.term, target, mean), self.as_type(dtype))
+        total = Tracer(value, target, dtype, self.weak)
         return total if keepdims or axes is None else total.relabelled(("drop", axes))
 
     def sum(self, axis: Any = None, keepdims: bool = False) -> "Tracer":
@@ -386,9 +500,9 @@ class Tracer(Traced):
 
     def astype(self, dtype: Any) -> "Tracer":
         name = str(dtype).removeprefix("torch.")
-        name = name if name in FLOATS else dtype_name(np.dtype(dtype))
-        if name not in FLOATS:
-            raise TypeError(f"a traced value can be converted only to a float type, not to {name}")
+        name = name if name in INEXACT else dtype_name(np.dtype(dtype))
+        if name not in INEXACT:
+            raise TypeError(f"a traced value can be converted only to a float or complex type, not to {name}")
         return Tracer(self.as_type(name).astype(name).astype(compute_dtype(name)), self.term, name)
 
     def swapaxes(self, axis1: int, axis2: int) -> "Tracer":
@@ -405,6 +519,8 @@ class Tracer(Traced):
         return self.relabelled(("index", pattern if "." in pattern else pattern + "."))
 
     def __neg__(self) -> "Tracer":
+        if self.is_complex:
+            return make_complex(*map(operator.neg, self.parts))
         if self.forms:
             return _apply(operator.mul, -1, self)
         if self.dtype_name not in FLOATS:
@@ -415,6 +531,8 @@ class Tracer(Traced):
         return self
 
     def __abs__(self) -> "Tracer":
+        if self.is_complex:
+            return self.record("abs", "value", [self], None, ())
         if self.dtype_name == "bool":
             return self
         if self.dtype_name not in FLOATS:

@@ -20,24 +20,36 @@ class WeakFloat(np.float64):
     """A function of Python numbers alone. Like them, it takes the type of a traced array that it meets."""
 
 
-NUMBERS = frozenset((bool, int, float, WeakFloat))
+class WeakComplex(np.complex128):
+    """The same for a complex result."""
+
+
+_WEAK = {np.float64: WeakFloat, np.complex128: WeakComplex}
+_STRONG = {weak: strong for strong, weak in _WEAK.items()}
+NUMBERS = frozenset((bool, int, float, complex, WeakFloat, WeakComplex))
 
 
 def weakened(result: Any, *operands: Any) -> Any:
     """While a function is recorded, a result of numbers alone is a number too."""
     if RECORDING.get() is None or not NUMBERS.issuperset(map(type, operands)):
         return result
-    return WeakFloat(result) if type(result) is np.float64 else result.item() if type(result) is np.int64 else result
+    return _WEAK[kind](result) if (kind := type(result)) in _WEAK else result.item() if kind is np.int64 else result
 
 
-def _staying_weak(method: Callable[..., Any]) -> Callable[..., Any]:
-    def weak(self: WeakFloat, *others: Any) -> Any:
-        result = method(np.float64(self), *(np.float64(x) if type(x) is WeakFloat else x for x in others))
-        return weakened(result, *others)
-
-    return weak
+def strengthened(x: Any) -> Any:
+    """The NumPy scalar that a weak one stands for, and anything else as it is."""
+    return _STRONG[type(x)](x) if type(x) in _STRONG else x
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs"):
-    for _method in filter(vars(float).__contains__, (f"__{_name}__", f"__r{_name}__")):
-        setattr(WeakFloat, _method, _staying_weak(getattr(np.float64, _method)))
+def _staying_weak(name: str) -> Callable[..., Any]:
+    return lambda self, *others: weakened(getattr(strengthened(self), name)(*map(strengthened, others)), *others)
+
+
+for _kind, _python_kind in ((WeakFloat, float), (WeakComplex, complex)):
+    for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs"):
+        for _method in filter(vars(_python_kind).__contains__, (f"__{_name}__", f"__r{_name}__")):
+            setattr(_kind, _method, _staying_weak(_method))
+    for _name in ("real", "imag"):
+        setattr(_kind, _name, property(lambda self, part=_name: weakened(getattr(strengthened(self), part))))  # type: ignore[misc]
+    for _name in ("conj", "conjugate"):
+        setattr(_kind, _name, _staying_weak(_name))

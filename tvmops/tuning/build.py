@@ -26,10 +26,9 @@ from ..compiler.cuda import nvrtc
 from ..compiler.objects import Unit, content_of
 from ..compiler.xla_handler import handler_objects
 from ..graph.graph import fusions_of
-from ..graph.promotion import INTEGERS
+from ..graph.promotion import INEXACT, INTEGERS
 from ..graph.shipped import CONVERSIONS, conversion, shipped_graphs
 from ..runtime.cores import usable_cores
-from ..scalar.formats import FLOATS
 from . import records, store
 from .history import History, outcome
 from .space import kernel_content, space_of
@@ -76,7 +75,7 @@ def _tuned(kernel: Kernel, target: Target, histories: Mapping[str, History]) -> 
 
 def _eager_units(target: Target, architectures: Sequence[str]) -> list[Unit]:
     """The fused kernels of where, sum and the like."""
-    graphs = [graph for dtype in (*FLOATS, *INTEGERS) for graph in shipped_graphs(dtype)]
+    graphs = [graph for dtype in (*INEXACT, *INTEGERS) for graph in shipped_graphs(dtype)]
     if target.device == "cuda":
         graphs += [conversion(*pair) for pair in sorted(CONVERSIONS)]
     return [fused.unit_of({symbol: each}, target, None, architectures) for symbol, each in fusions_of(graphs).items()]

@@ -9,6 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
+from operator import attrgetter, itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,15 @@ from ...abi.errors import TvmopsError
 from ...abi.forks import fork_waits
 from ...abi.targets import TARGETS
 from ...graph.graph import from_text
-from ...graph.promotion import INTEGERS
+from ...graph.nodes import PARTS
+from ...graph.promotion import INEXACT, INTEGERS
 from ...graph.tracer import Tracer, common_type, lift
 from ...graph.traits import traits_of
 from ...runtime import driver
 from ...runtime import fused_kernels as libraries
 from ...runtime.host import Host, this_host
 from ...runtime.modules import ffi_serves, why_cannot_run
-from ...scalar.formats import FLOATS
+from ...scalar.formats import COMPLEX, real_dtype
 from .. import trees
 from ..eager import as_type, concrete, float_type
 from ..functions.base import GraphFunction, kind_of, promotion_for
@@ -36,7 +38,8 @@ from ..recording.recorder import Recording
 FORMAT = 1
 MANIFEST = "manifest.json"
 _MOST_BYTES = 1 << 31
-_NUMBERS = ("int", "float")
+NUMBERS = {"int": int, "float": float, "complex": complex}
+"""The kinds of argument that are Python numbers."""
 
 
 class _File:
@@ -108,17 +111,22 @@ class _File:
 
     def traced(self, signature: dict[str, Any]) -> TracedFunction:
         def constant(entry: dict[str, Any]) -> Any:
-            if "number" in entry:
-                return entry["number"]
+            if "file" not in entry:
+                return entry.get("number")  # a part of a complex argument is filled in at each call
             return np.frombuffer(self.members[entry["file"]], dtype_named(entry["dtype"])).reshape(entry["shape"])
 
         graph = from_text(signature["graph"])
         for each in graph.family:
             each.file = self
         constants = [constant(entry) for entry in signature["constants"]]
+        parts = [
+            (place, attrgetter(entry["part"]), itemgetter(slice(entry["argument"], entry["argument"] + 1)))
+            for place, entry in enumerate(signature["constants"], len(signature["arguments"]))
+            if entry.get("part") in PARTS
+        ]
         traits = traits_of(graph)._replace(**signature.get("traits", {}))
         return TracedFunction(
-            graph, signature["sources"], constants, trees.from_json(signature["results"]), traits=traits
+            graph, signature["sources"], constants, trees.from_json(signature["results"]), parts, traits=traits
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -146,7 +154,7 @@ class LoadedFunction(GraphFunction):
             inspect.Parameter(
                 each["name"],
                 inspect.Parameter.KEYWORD_ONLY if "by_name" in each else inspect.Parameter.POSITIONAL_OR_KEYWORD,
-                default=each.get("default", inspect.Parameter.empty),
+                default=complex(*x) if type(x := each.get("default", inspect.Parameter.empty)) is list else x,
             )
             for each in entry["parameters"]
         ])  # fmt: skip
@@ -163,7 +171,7 @@ class LoadedFunction(GraphFunction):
             bound.apply_defaults()
             args = list(bound.arguments.values())
         return [
-            x.item() if issubclass(type(x), np.integer | np.floating) and all(kind in _NUMBERS for kind in kinds) else x
+            x.item() if issubclass(type(x), np.number) and all(kind in NUMBERS for kind in kinds) else x
             for x, *kinds in zip(args, *self._signatures, strict=True)
         ]
 
@@ -171,19 +179,22 @@ class LoadedFunction(GraphFunction):
         """`given` is each argument's type or kind of number, and `promoted` the float type that they make together."""
 
         def fits(kind: str, own: str, may_convert: bool) -> bool:
-            if kind in _NUMBERS or (own in _NUMBERS and kind not in FLOATS):
-                return own == "int" or (own == "float" and kind in _NUMBERS)
-            return kind == own or (
-                kind in FLOATS
-                and (kind == promoted if own not in _NUMBERS else True)
-                and (may_convert or own in _NUMBERS)
-            )
+            if own in ("complex", *COMPLEX) and kind not in ("complex", *COMPLEX):
+                return False
+            if kind in NUMBERS or (own in NUMBERS and kind not in INEXACT):
+                return own == "int" or (own in NUMBERS and kind in NUMBERS)
+            is_promoted = may_convert and real_dtype(kind) == real_dtype(promoted)
+            return kind == own or (kind in INEXACT and (own in NUMBERS or is_promoted))
 
-        # Numbers alone take the widest type that there is, and stay numbers where they can.
-        widest_first = sorted(
-            self._signatures, key=lambda kinds: ("float64" not in kinds, "float32" not in kinds, -kinds.count("float"))
-        )
-        numbers = {place for place, kind in enumerate(given) if kind in _NUMBERS}
+        # Real arguments stay real. Numbers alone take the widest type that there is, and stay numbers where they can.
+        def preference(kinds: Sequence[str]) -> tuple[int, ...]:
+            precisions = [kind if kind in NUMBERS else real_dtype(kind) for kind in kinds]
+            complex_count = sum(kind in ("complex", *COMPLEX) for kind in kinds)
+            number_count = kinds.count("float") + kinds.count("complex")
+            return complex_count, "float64" not in precisions, "float32" not in precisions, -number_count
+
+        widest_first = sorted(self._signatures, key=preference)
+        numbers = {place for place, kind in enumerate(given) if kind in NUMBERS}
         if len(numbers) < len(given):
             widest_first = [kinds for kinds in widest_first if not any(map(numbers.issuperset, self._groups[kinds]))]
         for may_convert in (False, True):
@@ -198,12 +209,12 @@ class LoadedFunction(GraphFunction):
         given = [kind[0] if isinstance(kind, tuple) else kind.__name__ for kind in map(kind_of, values)]
         kinds, traced = self._choose(given, float_type(values, promotion_for(values), self.__name__))
         for source, operand in zip(traced.sources, traced.graph.operands, strict=True):
-            if source < len(given) and given[source] == "float" and operand.dtype not in FLOATS:
+            if source < len(given) and given[source] == "float" and operand.dtype not in INEXACT:
                 raise TypeError(f"argument {source} of {self.__name__} must be an integer, not a float")
         for place, (x, kind) in enumerate(zip(values, kinds, strict=True)):
             if type(x) is int and kind != "int" and kind not in INTEGERS and abs(x) < 2**63 and float(x) != x:
                 raise TypeError(f"a float would round argument {place} of {self.__name__}; export it as an int")
-        leaves = [x if kind in _NUMBERS else as_type(x, kind) for x, kind in zip(values, kinds, strict=True)]
+        leaves = [x if kind in NUMBERS else as_type(x, kind) for x, kind in zip(values, kinds, strict=True)]
         return traced, traced.values(leaves)
 
     def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -213,9 +224,12 @@ class LoadedFunction(GraphFunction):
 
     def body(self, *args: Any, **kwargs: Any) -> Any:
         tracers: list[Tracer] = [lift(x) for x in args]
-        given = ["int" if x.is_whole else "float" if x.forms else x.dtype_name for x in tracers]
+        given = [
+            "int" if x.is_whole else x.dtype_name if not x.forms else "complex" if x.is_complex else "float"
+            for x in tracers
+        ]
         _, traced = self._choose(given, common_type(tracers, floating=True))
-        inputs = [*tracers, *map(lift, traced.captured)]
+        inputs = list(map(lift, traced.values(tracers)))
         return traced.graph.inline([inputs[source] for source in traced.sources])
 
 

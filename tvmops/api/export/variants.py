@@ -5,17 +5,18 @@ from collections.abc import Sequence
 
 from ...graph import nodes
 from ...graph.numbers import orders_of
-from ...scalar.formats import FLOATS, HALVES
+from ...graph.promotion import INEXACT
+from ...scalar.formats import COMPLEX, HALVES, real_dtype
 from ...scalar.value import in_order
 from ..functions.traced_function import TracedFunction
 
 _MOST_VARIANTS, _MOST_COMBINED = 16, 8
-_EXACT = ("cast", "neg", "relabel", "spread", "sum", *nodes.OPERANDS)
+_EXACT = ("cast", "neg", "relabel", "spread", "sum", "complex", *nodes.PARTS, *nodes.OPERANDS)
 
 
 def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
     """The groups of array arguments that cannot all be numbers, since work among numbers is Python's."""
-    floats = {place for place, kind in enumerate(kinds) if kind in FLOATS}
+    floats = {place for place, kind in enumerate(kinds) if kind in INEXACT}
     ordered = in_order(traced.graph.results)
     is_mapped = any(node.op == "level" for node in ordered)  # which leaves a number whole
     groups = {frozenset([place]) for place in floats if is_mapped or kinds[place] in HALVES}
@@ -27,17 +28,22 @@ def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
         parts = [node, node.args[0]] if orders_of(node) else [node]
         for group in (under[part.digest] for part in parts if node.op not in _EXACT):
             # A float64 is a Python float, but booleans add up in another way.
-            if group and group <= floats and (node.op == "or" or any(kinds[place] != "float64" for place in group)):
+            if (
+                group
+                and group <= floats
+                and (node.op == "or" or any(real_dtype(kinds[place]) != "float64" for place in group))
+            ):
                 groups.add(group)
     return sorted(map(sorted, groups))
 
 
 def variants_of(groups: Sequence[Sequence[int]], kinds: Sequence[str]) -> list[tuple[str, ...]]:
-    """With "float" for the arguments of some groups. Numbers at the end are the likeliest."""
-    places = [place for place, kind in enumerate(kinds) if kind in FLOATS]
+    """With "float" or "complex" for the arguments of some groups. Numbers at the end are the likeliest."""
+    places = [place for place, kind in enumerate(kinds) if kind in INEXACT]
     choices = [tuple(places[count:]) for count in range(1, len(places))]
     if len(places) <= _MOST_COMBINED:
         choices += [each for count in range(1, len(places) + 1) for each in itertools.combinations(places, count)]
     numbers = ({place for group in groups if set(group) <= set(choice) for place in group} for choice in choices)
-    variants = (tuple("float" if i in own else kind for i, kind in enumerate(kinds)) for own in numbers if own)
-    return [each for each in dict.fromkeys(variants) if not set(each) <= {"int", "float"}][:_MOST_VARIANTS]
+    as_numbers = ["complex" if kind in COMPLEX else "float" for kind in kinds]
+    variants = (tuple(as_numbers[i] if i in own else kind for i, kind in enumerate(kinds)) for own in numbers if own)
+    return [each for each in dict.fromkeys(variants) if not set(each) <= {"int", "float", "complex"}][:_MOST_VARIANTS]

@@ -19,19 +19,20 @@ from ...abi.dtypes import dtype_name, dtype_named
 from ...abi.forks import fork_waits
 from ...abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
 from ...graph.graph import fusions_of
-from ...graph.nodes import OPERANDS
-from ...graph.promotion import REAL
+from ...graph.nodes import OPERANDS, PARTS
+from ...graph.promotion import INEXACT, REAL
 from ...graph.stages import Stage, innermost, symbol_of
 from ...runtime.compiler_import import importing_compiler
 from ...runtime.host import this_host
-from ...scalar.formats import FLOATS
+from ...scalar.formats import COMPLEX
 from ...scalar.value import Value
 from .. import trees
 from ..functions.base import check_callable
 from ..functions.python_function import RecordedFunction
 from ..functions.traced_function import TracedFunction
 from ..jit import Jitted
-from .loading import FORMAT, MANIFEST
+from ..recording.recorder import ArgumentPart
+from .loading import FORMAT, MANIFEST, NUMBERS
 from .variants import groups_of, variants_of
 
 
@@ -46,8 +47,8 @@ def _type_name(dtype: Any) -> str:
         name = dtype_name(dtype_named(dtype.strip().lower()) if isinstance(dtype, str) else np.dtype(dtype))
     except TypeError:
         name = str(dtype).removeprefix("torch.")
-    if name not in REAL:
-        raise ValueError(f"cannot export for the type {dtype!r}; choose from {', '.join(REAL)}")
+    if name not in (*REAL, *COMPLEX):
+        raise ValueError(f"cannot export for the type {dtype!r}; choose from {', '.join((*REAL, *COMPLEX))}")
     return name
 
 
@@ -86,7 +87,8 @@ def _parameters(f: Callable[..., Any], count: int | None) -> list[dict[str, Any]
                     "to export a function of *args, give each of dtypes as a tuple with a type for each argument"
                 )
             return found + [{"name": f"{parameter.name}{i}"} for i in range(count - len(found))]
-        default = {} if is_required else {"default": parameter.default}
+        number = parameter.default
+        default = {} if is_required else {"default": [number.real, number.imag] if type(number) is complex else number}
         found.append(
             {
                 "name": parameter.name,
@@ -98,14 +100,18 @@ def _parameters(f: Callable[..., Any], count: int | None) -> list[dict[str, Any]
 
 
 def _kinds(parameters: Sequence[dict[str, Any]], dtypes: Any, name: str) -> list[str]:
-    """For each parameter a type's name, or "int" or "float" for a Python number."""
+    """For each parameter a type's name, or the name of a Python number's class."""
     if not isinstance(dtypes, tuple):
-        if (dtype := _type_name(dtypes)) not in FLOATS:
-            raise ValueError(f"dtypes must be float types, or tuples with a type for each argument, not {dtypes!r}")
-        return ["int" if type(parameter.get("default")) is int else dtype for parameter in parameters]
+        if (dtype := _type_name(dtypes)) not in INEXACT:
+            raise ValueError(
+                f"dtypes must be float or complex types, or tuples with a type for each argument, not {dtypes!r}"
+            )
+        return [{int: "int", list: "complex"}.get(type(each.get("default")), dtype) for each in parameters]
     if len(dtypes) != len(parameters):
         raise ValueError(f"{name} takes {len(parameters)} arguments, and dtypes has a tuple of {len(dtypes)}")
-    return [dtype.__name__ if dtype is int or dtype is float else _type_name(dtype) for dtype in dtypes]
+    return [
+        dtype.__name__ if any(dtype is kind for kind in NUMBERS.values()) else _type_name(dtype) for dtype in dtypes
+    ]
 
 
 def _is_same(one: Any, other: Any) -> bool:
@@ -117,7 +123,7 @@ def _trace(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds: Seq
     leaves, tree = trees.flatten(f.marked((0.0,) * (len(parameters) - len(kwargs)), kwargs))
     if len(leaves) != len(parameters):
         raise ValueError(f"{f.__name__} has static arguments; export a function that gives them their values")
-    signature = tuple({"int": int, "float": float}.get(kind, (kind, False)) for kind in kinds)
+    signature = tuple(NUMBERS.get(kind, (kind, False)) for kind in kinds)
     first, second = (f.for_export(tree, signature) for _ in range(2))
     if first.graph.text != second.graph.text or not all(map(_is_same, first.captured, second.captured)):
         raise ValueError(
@@ -133,7 +139,7 @@ def _symbols(traced: TracedFunction) -> list[str]:
 
 def _as_jitted(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds: Sequence[str]) -> list[str]:
     """The symbols under which `jit` tunes it. They differ where Python does the work among numbers."""
-    models = [{"int": 1, "float": 1.0}.get(kind) or np.ones((), dtype_named(kind)) for kind in kinds]
+    models = [NUMBERS[kind](1) if kind in NUMBERS else np.ones((), dtype_named(kind)) for kind in kinds]
     kwargs = {each["name"]: x for each, x in zip(parameters, models, strict=True) if "by_name" in each}
     with contextlib.suppress(ArithmeticError, TypeError, ValueError):  # it does not take these numbers
         return _symbols(f.prepare(tuple(models[: len(models) - len(kwargs)]), kwargs)[0])
@@ -156,9 +162,12 @@ def _described(stage: Stage, traced: TracedFunction, names: Sequence[str]) -> di
     """For those who call a kernel from another language. What is not an argument goes by its kind, in brackets."""
 
     def name_of(leaf: Value) -> str:
-        if leaf.op not in OPERANDS:
+        if leaf.op not in (*OPERANDS, *PARTS):
             return f"({leaf.op})"
-        return names[source] if (source := traced.sources[leaf.payload]) < len(names) else "(constant)"
+        if (source := traced.sources[leaf.payload]) < len(names):
+            return names[source]
+        value = traced.captured[source - len(names)]
+        return f"{names[value.argument]}.{value.part}" if type(value) is ArgumentPart else "(constant)"
 
     return {"symbol": symbol_of(stage.fusion), "reads": [name_of(innermost(read)) for read in stage.reads]}
 
@@ -171,6 +180,8 @@ class _Writer:
         """By symbol, that of the same stage under `jit`."""
 
     def _constant(self, value: Any) -> Any:
+        if type(value) is ArgumentPart:
+            return value._asdict()
         if trees.is_number(value):
             return {"number": value}
         if not isinstance(value, np.ndarray) or isinstance(value, np.ma.MaskedArray | np.matrix):

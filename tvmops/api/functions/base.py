@@ -22,7 +22,7 @@ from .traced_function import TracedFunction
 
 REMEMBERED = 256
 _BY_VALUE = frozenset((bool, str, type(None)))
-_PLAIN_SCALARS = frozenset((int, float, np.float32, np.float64))
+_PLAIN_SCALARS = frozenset((int, float, complex, np.float32, np.float64, np.complex64, np.complex128))
 
 
 def run_graph(graph: Graph, operands: Sequence[Any]) -> list[Any]:
@@ -36,20 +36,20 @@ def promotion_for(leaves: Sequence[Any]) -> Promotion:
 
 
 def kind_of(leaf: Any) -> Any:
-    """What tracing needs to know of a leaf: int or float for a Python number, and else its type and weakness."""
+    """What tracing needs to know of a leaf: the class of a Python number, and else its type and weakness."""
     return trees.number_type(leaf) or library_of(leaf).operand_type(leaf)
 
 
 def _is_plain(x: Any, leaf: Any) -> bool:
     """Whether it is a plain NumPy array or a number, and is its own leaf."""
     if type(x) is ndarray or type(x) in _PLAIN_SCALARS:
-        return type(x) in (int, float) or x.dtype == getattr(leaf, "dtype", None)
+        return type(x) in (int, float, complex) or x.dtype == getattr(leaf, "dtype", None)
     return False
 
 
 def _is_own_leaf(x: Any, leaf: Any) -> bool:
     """Whether it is another library's array or a number, and was taken as it is."""
-    return x is leaf and (type(x) in (int, float) or not (isinstance(x, ndarray) or trees.is_number(x)))
+    return x is leaf and (type(x) in (int, float, complex) or not (isinstance(x, ndarray) or trees.is_number(x)))
 
 
 def _signature(leaves: Sequence[Any]) -> Hashable:

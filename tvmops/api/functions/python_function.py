@@ -1,6 +1,7 @@
 """Graph functions that are made of a Python function. A closed one is recorded once, and any other at every call."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -34,6 +35,9 @@ def _is_number(x: Any) -> bool:
 
 
 class RecordedFunction(GraphFunction):
+    _needs_no_compiler = False
+    """Whether it runs an operation at a time where there is no compiler. A function of complex arrays always may."""
+
     def __init__(self, name: str, f: Callable[..., Any]) -> None:
         super().__init__(name)
         self._function: Callable[..., Any] = f
@@ -66,12 +70,12 @@ class RecordedFunction(GraphFunction):
         return self._record(recording, tree, recording.arguments(kinds, "plain"))
 
     def run(self, traced: TracedFunction, operands: Sequence[Any]) -> list[Any]:
-        if traced.graph.is_complex and by_operation.applies(traced.graph, operands):
-            return by_operation.run(traced.graph, operands)
-        return super().run(traced, operands)
+        fused = functools.partial(super().run, traced, operands)
+        may_fall_back = self._needs_no_compiler or traced.graph.is_complex
+        return by_operation.unless_compiled(fused, traced.graph, operands) if may_fall_back else fused()
 
     def is_fused(self, traced: TracedFunction) -> bool:
-        return not (traced.graph.is_complex or by_operation.NOT_COMPILED in traced.graph.cache)
+        return by_operation.NOT_COMPILED not in traced.graph.cache
 
     def for_export(self, tree: trees.Tree, kinds: Sequence[Any]) -> TracedFunction:
         """All that it reads from outside is fixed, and the kernel does the arithmetic among its numbers."""
@@ -95,7 +99,7 @@ class RecordedFunction(GraphFunction):
         return self._proof
 
     def _kept(self, tree: trees.Tree, kinds: tuple[Any, ...], leaves: list[Any]) -> TracedFunction | None:
-        key = tree, kinds, promotion_for(leaves), tuple([type(x) in (int, float) for x in leaves])
+        key = tree, kinds, promotion_for(leaves), tuple([type(x) in (int, float, complex) for x in leaves])
         traced: Any = self._traced.get(key, False)
         if traced is False or (traced and not traced.proof.holds()):
             if len(self._traced) >= REMEMBERED:

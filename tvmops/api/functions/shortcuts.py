@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...runtime.graph_launch import Runner
 from ...runtime.graph_on_addresses import addressed_runner
 from ...runtime.library import AddressedLibrary
+from ...scalar.formats import COMPLEX
 from .. import trees
 from .traced_function import TracedFunction
 
@@ -36,8 +37,8 @@ def addressed_shortcut(library: AddressedLibrary, traced: TracedFunction, values
     arrays = list(itertools.compress(traced.sources, is_array))
     if not (traced.graph.results and arrays and max(arrays) < len(leaves) and library.can_address(operands)):
         return None
-    # A number that int64 cannot hold becomes an array.
-    if any(kind.dtype == "uint64" and not own for kind, own in zip(traced.graph.operands, is_array, strict=True)):
+    # A complex number, or one that int64 cannot hold, becomes an array.
+    if any(x.dtype in ("uint64", *COMPLEX) and not own for x, own in zip(traced.graph.operands, is_array, strict=True)):
         return None
     runner = addressed_runner(library, traced.graph, operands, values[arrays[0]])
     return None if runner.is_shared else Shortcut(traced, runner, guard=library.guard_of(leaves))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...graph.graph import Graph
 from ...graph.numbers import converters
+from ...graph.tracing import strengthened
 from ...graph.traits import Traits
 from .. import trees
 from ..recording.closed import Proof
@@ -48,5 +49,5 @@ class TracedFunction(NamedTuple):
 
     def nested(self, results: list[Any], values: Sequence[Any]) -> Any:
         for place, source in self.numbers:
-            results.insert(place, np.float64(x) if isinstance(x := values[source], np.float64) else x)
+            results.insert(place, strengthened(values[source]))
         return trees.unflatten(self.results, results)

@@ -37,17 +37,14 @@ _INSTRUCTIONS = frozenset(
     """.split()  # noqa: SIM905
 )
 # Of arrays, and of the containers that a function makes. None leads to a frame, a class or a namespace.
-_ATTRIBUTES = frozenset(("T", "mT", "astype", "dtype", "mean", "sum", "swapaxes", "append", "items", "keys", "values"))
+_ATTRIBUTES = frozenset(
+    "T mT astype conj conjugate dtype imag mean real sum swapaxes append items keys values".split()  # noqa: SIM905
+)
 _MODULES = ("math", "numpy", __name__.partition(".")[0])
 _PURE = (
     *(abs, all, any, bool, dict, enumerate, float, int, len, list, max, min, pow, range, reversed, round, sum, tuple),
     *(zip, AssertionError, NotImplementedError, RuntimeError, TypeError, ValueError),
-    *(
-        np.dtype,
-        np.float16,
-        np.float32,
-        np.float64,
-    ),
+    *(complex, np.dtype, np.float16, np.float32, np.float64, np.complex64, np.complex128, np.real, np.imag),
     *(np.append, np.astype, np.i0, np.mean, np.sum, np.swapaxes, np.tril, np.triu, np.where),  # for their names
 )
 _MOST_DEPTH = 32
@@ -105,7 +102,9 @@ def _read(code: CodeType, outer: Iterable[str]) -> _Code | None:
 
 
 def _is_number(kind: type) -> bool:
-    return kind in (int, float, bool) or (issubclass(kind, np.number | np.bool_) and kind.__module__ == "numpy")
+    return kind in (int, float, complex, bool) or (
+        issubclass(kind, np.number | np.bool_) and kind.__module__ == "numpy"
+    )
 
 
 def is_immutable(value: Any) -> bool:

@@ -5,13 +5,14 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...graph.nodes import PARTS
 from ...graph.promotion import Promotion
-from ...graph.tracer import check_operations
-from ...graph.tracing import NUMBERS, RECORDING, WeakFloat
+from ...graph.tracer import check_operations, make_complex
+from ...graph.tracing import NUMBERS, RECORDING, WeakComplex, WeakFloat
 from ...scalar.formats import FORMATS
 from .. import trees
 from ..libraries import library_for, library_of
@@ -25,7 +26,8 @@ Arithmetic: TypeAlias = tuple[int, Callable[..., Any], Callable[[Sequence[Any]],
 
 # A kernel's arguments are limited. Past one count equal numbers share one, and past the other they are literals.
 _MOST_SEPARATE, _MOST_OPERANDS = 128, 384
-_SCALARS = NUMBERS | {np.bool_, *(np.dtype(code).type for code in "efdbhilqBHI")}
+_SCALARS = NUMBERS | {np.bool_, *(np.dtype(code).type for code in "efdFDbhilqBHI")}
+_COMPLEX_SCALARS = (complex, WeakComplex, np.complex64, np.complex128)
 _SAMPLE = 1024
 _SMALLEST = FORMATS["float32"].smallest_normal
 
@@ -37,6 +39,13 @@ def as_array(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return from_list(value)
     return value if hasattr(value, "dtype") or hasattr(value, "dtypes") else np.asarray(value)
+
+
+class ArgumentPart(NamedTuple):
+    """Among the values of a function that is being exported, a part of a complex number that it is called with."""
+
+    argument: int
+    part: str
 
 
 class Unforeseen(Exception):
@@ -97,13 +106,13 @@ class Recording:
             is_array = type(kind) is tuple
             if is_array or numbers == "traced" or type(leaf) is not kind:
                 self._arrays += [leaf] * is_array
-                x = StandIn(self, self._input(place, kind))
+                x = self._complex_argument(place) if kind is complex else StandIn(self, self._input(place, kind))
                 x.is_argument, x.is_immutable = True, not is_array or isinstance(leaf, np.generic)
                 x.model = type(leaf) if is_array else kind
                 given.append(x)
             else:
                 given.append(leaf if numbers == "plain" else Number(self, place))
-                if self._fixes_numbers:
+                if self._fixes_numbers and kind is not complex:
                     self._known["slot", place] = self._input(place, kind)
         self._arguments = len(self._kinds)
         return given
@@ -130,6 +139,10 @@ class Recording:
         self.origins.append(place)
         self._kinds.append(kind)
         return -len(self._kinds)
+
+    def _complex_argument(self, place: int) -> StandIn:
+        slots = [self._input(self.place_of(ArgumentPart(place, part)), float) for part in PARTS]
+        return self.add(make_complex, (), *(StandIn(self, slot) for slot in slots))
 
     def place_of(self, number: Any) -> int:
         if type(number) is Number:
@@ -182,6 +195,8 @@ class Recording:
             if x._usable_in is None:
                 raise TypeError("+= or the like has written to a traced value that is used again; write a = a + b")
             raise TypeError("a traced value has outlived its function; return it as a result instead of storing it")
+        if kind in _COMPLEX_SCALARS or (kind is Number and type(self.values[x.place]) in _COMPLEX_SCALARS):
+            return self.add(make_complex, (), x.real, x.imag)._slot  # a kernel takes it as two numbers
         if kind in _SCALARS:
             return self._number(x)
         if kind is Number:
@@ -231,7 +246,7 @@ class Recording:
             value = f(*(self.values[place] for place in places))
             if not all(type(x) in _SCALARS for x in (value, *(self.values[place] for place in places))):
                 raise Unforeseen
-            if f is operator.pow and type(value) in (int, float):
+            if f is operator.pow and type(value) in (int, float, complex):
                 f = functools.partial(_power_of_kind, type(value))
             elif type(value) is int and not is_python:
                 f = functools.partial(_item_of, f)

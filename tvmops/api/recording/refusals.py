@@ -4,7 +4,7 @@ from typing import Any, NoReturn
 
 from ...ops import OPERATORS
 
-_ARRAY_FUNCTIONS = ("where", "minimum", "maximum", "sum", "mean")
+_ARRAY_FUNCTIONS = ("where", "minimum", "maximum", "sum", "mean", "real", "imag", "conj")
 WRITE_TO_ARRAY = "+= and out= cannot write a traced value to an array; write a = a + x, and return it"
 
 
@@ -13,7 +13,7 @@ def _refuse(what: str, advice: str) -> NoReturn:
 
 
 def foreign(name: str) -> NoReturn:
-    short = {"absolute": "abs"}.get(name := name.rpartition(".")[2], name)
+    short = {"absolute": "abs", "conjugate": "conj"}.get(name := name.rpartition(".")[2], name)
     advice = f"Use tvmops.{short}" if short in OPERATORS or short in _ARRAY_FUNCTIONS else "Use tvmops's own functions"
     _refuse(f"The foreign function {name} was given", f"{advice}, or call it outside and pass its result in.")
 

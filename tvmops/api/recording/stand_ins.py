@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .recorder import Recording
 
 _LOADS_LITERAL = {dis.opmap[name] for name in ("LOAD_CONST", "LOAD_SMALL_INT") if name in dis.opmap}
+_REAL, _IMAG, _CONJUGATE = operator.attrgetter("real"), operator.attrgetter("imag"), operator.methodcaller("conjugate")
 _UFUNCS = {
     **{"add": "add", "subtract": "sub", "multiply": "mul", "divide": "truediv", "power": "pow"},
     **{"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"},
@@ -125,6 +126,12 @@ class StandIn(Refusing, Traced):
     def swapaxes(self, axis1: int, axis2: int) -> "StandIn":
         return self._view(call_method, "swapaxes", (operator.index(axis1), operator.index(axis2)), ())
 
+    def conj(self) -> "StandIn":
+        return self._view(call_method, "conj", (), ())  # it is a view in PyTorch
+
+    conjugate = conj
+    real = property(lambda self: self._view(_attribute, "real"))
+    imag = property(lambda self: self._view(_attribute, "imag"))
     T = property(lambda self: self._view(_attribute, "T"))
     mT = property(lambda self: self._view(_attribute, "mT"))
 
@@ -221,6 +228,12 @@ class Number(Traced):
 
     def _compute(self, f: Callable[..., Any], *operands: Any) -> Any:
         return NotImplemented if StandIn in map(type, operands) else self.recording.compute(f, operands)
+
+    real = property(lambda self: self._compute(_REAL, self))
+    imag = property(lambda self: self._compute(_IMAG, self))
+
+    def conjugate(self) -> Any:
+        return self._compute(_CONJUGATE, self)
 
     def _needs_value(self, *others: Any) -> NoReturn:
         raise TypeError("the value of a number is needed")

@@ -31,7 +31,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{"and": operator.and_, "or": operator.or_, "not": operator.invert},
     "is_nan": lambda x: x != x,
     "view": lambda x: x,  # only between integers, which wrap in any library
-    "select": eager.where,
+    **{"select": eager.where, "real": eager.real, "imag": eager.imag, "complex": eager.join},
     "power 0 0": operator.pow,
 }
 _OTHERS = (*LEAVES, "count", "cast", "item", "relabel", "sum", "keeps", "triangle")

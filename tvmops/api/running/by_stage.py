@@ -12,6 +12,7 @@ from ...graph import nodes, shapes
 from ...graph.graph import Graph, Operand
 from ...graph.shapes import Shape
 from ...graph.stages import VIRTUAL, Program, Stage, innermost, is_mean
+from ...scalar.formats import complex_dtype
 from ...scalar.value import Value
 from .views import NamedAxes, View
 
@@ -95,8 +96,9 @@ class Step(NamedTuple):
                     Value("index", "int64", (domain,), (first + sum(map(operator.mul, start, strides)), strides))
                 )
             else:
-                reads.append(Value("parameter", read.dtype, payload=len(operands)))
-                operands.append(Operand(read.dtype))
+                is_part = (op := innermost(read).op) in nodes.PARTS
+                reads.append(Value(op if is_part else "parameter", read.dtype, payload=len(operands)))
+                operands.append(Operand(complex_dtype(read.dtype) if is_part else read.dtype))
         writes = list(self.stage.writes)
         for place, summed in zip(self.wanted, self.summed, strict=True):
             own = shapes.fixed([1 if axis in summed else length for axis, length in enumerate(shape)])

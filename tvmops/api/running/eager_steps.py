@@ -7,10 +7,11 @@ triangle  (x, k, shape)      tril or triu
 
 from ...abi.kernels import modes_of
 from ...graph import nodes
-from ...graph.derivatives import Derivative
+from ...graph.derivatives import Derivative, components_of
 from ...graph.graph import Graph
+from ...graph.promotion import INEXACT
 from ...ops import OPERATORS
-from ...scalar.formats import FLOATS, SIGNED, compute_dtype
+from ...scalar.formats import COMPLEX, FLOATS, SIGNED, complex_dtype, compute_dtype, real_dtype
 from ...scalar.value import Value, in_order
 
 LEAVES = ("constant", *nodes.OPERANDS)
@@ -30,17 +31,31 @@ def _call(node: Value) -> Value:
     derivative = Derivative.of(node)
     if not (signature := derivative.signature) or not (mode := derivative.mode):
         return node
-    dtype, arrays = "float32" if derivative.is_single else node.dtype, list(node.args)
+    precision, arrays = "float32" if derivative.is_single else node.dtype, list(node.args)
     for place, x in enumerate(arrays):
         leaf = nodes.under_casts(x)
-        if not signature.arrays[place].orders:
-            arrays[place] = _simplified(x.astype(dtype))
+        if place or not signature.orders:
+            arrays[place] = x if x.dtype == precision else _simplified(x.astype(precision))
         elif leaf.op in LEAVES and (leaf.op != "parameter" or leaf.dtype not in FLOATS or derivative.is_single):
             arrays[place] = _without_casts(x)  # the operator decides what precision its order needs
-    result = Value("call", dtype, arrays, (derivative.op, mode))
+    if derivative.is_complex:
+        arrays[-2:] = [_joined(*arrays[-2:])]
+    place, part = components_of(signature, arrays[-1].dtype)[derivative.component]
+    result = Value("call", signature.results[0].dtype(arrays[-1].dtype), arrays, (derivative.op, mode))
     if len(signature.results) > 1:
-        result = Value("item", dtype, (result,), derivative.component)
-    return result.astype(node.dtype)
+        result = Value("item", signature.results[place].dtype(arrays[-1].dtype), (result,), place)
+    return (Value(part, precision, (result,)) if part else result).astype(node.dtype)
+
+
+def _joined(real: Value, imag: Value) -> Value:
+    """What was done to both parts alike is done to the complex array."""
+    if (real.op, imag.op) == nodes.PARTS and real.args[0].digest == imag.args[0].digest:
+        return real.args[0]
+    if real.op == imag.op and real.op in ("relabel", "sum", "triangle", "cast"):
+        a, b = real.args[0], imag.args[0]
+        if a.dtype == b.dtype in ("float32", "float64") and _with_args(real, b, real.dtype).digest == imag.digest:
+            return _with_args(real, _joined(a, b), complex_dtype(real.dtype))
+    return nodes.from_parts(real, imag)
 
 
 def _simplified(node: Value) -> Value:
@@ -48,11 +63,15 @@ def _simplified(node: Value) -> Value:
     match node.op, node.args:
         case "primitive", _:
             return _call(node)
+        case "complex", parts:
+            return _joined(*parts)
         case "cast", (Value(op="cast", dtype="float64", args=(x,)),) if x.dtype == node.dtype == "float32":
             return x
         case "select", (Value(op="keeps") as mask, kept, Value(op="constant", payload=0)):
             return Value("triangle", node.dtype, (kept, *mask.args), mask.payload)
-        case "mul", (dy, Value(op="call", payload=(op, "grad"), args=(x,))) if "vjp" in modes_of(op):
+        case "mul", (dy, Value(op="call", payload=(op, "grad"), args=(x,))) if x.dtype in FLOATS and "vjp" in modes_of(
+            op
+        ):
             return Value("call", node.dtype, (x, dy), (op, "vjp"))
     return node
 
@@ -80,10 +99,12 @@ def rewritten(graph: Graph) -> list[Value]:
 
 
 def _is_input(x: Value, dtype: str) -> bool:
-    """Whether an eager call could be given this, and have a result of that type."""
-    while x.op == "relabel" or (x.op == "cast" and x.dtype in (compute_dtype(dtype), "float64")):
+    """Whether an eager call could be given this, and have a result of that precision."""
+    while x.op == "relabel" or (x.op == "cast" and real_dtype(x.dtype) in (compute_dtype(dtype), "float64")):
         x = x.args[0]
-    return x.op in LEAVES and (x.op != "parameter" or x.dtype not in FLOATS or x.dtype == dtype)
+    if x.op == "complex":
+        return all(_is_input(part, dtype) for part in x.args)
+    return x.op in LEAVES and (x.op != "parameter" or x.dtype not in INEXACT or real_dtype(x.dtype) == dtype)
 
 
 def _is_one_operator(node: Value, dtype: str) -> bool:
@@ -101,10 +122,11 @@ def _is_one_operator(node: Value, dtype: str) -> bool:
 
 
 def _retyped(node: Value, dtype: str) -> Value:
-    if node.op == "cast" and node.args[0].dtype in FLOATS:
+    if node.op == "cast" and node.args[0].dtype in INEXACT:
         return _retyped(node.args[0], dtype)
-    args = [_retyped(x, dtype) if x.dtype in FLOATS else x for x in node.args]
-    return Value(node.op, dtype if node.dtype in FLOATS else node.dtype, args, node.payload)
+    args = [_retyped(x, dtype) if x.dtype in INEXACT else x for x in node.args]
+    own = complex_dtype(dtype) if node.dtype in COMPLEX else dtype if node.dtype in FLOATS else node.dtype
+    return Value(node.op, own, args, node.payload)
 
 
 def as_one_operator(result: Value) -> Value | None:
@@ -112,5 +134,5 @@ def as_one_operator(result: Value) -> Value | None:
 
     A half then goes straight to the operator's kernel for halves.
     """
-    value = nodes.unrounded(result)
-    return _retyped(value, result.dtype) if _is_one_operator(value, result.dtype) else None
+    value, dtype = nodes.unrounded(result), real_dtype(result.dtype)
+    return _retyped(value, dtype) if _is_one_operator(value, dtype) else None

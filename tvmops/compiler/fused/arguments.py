@@ -11,7 +11,7 @@ from ...abi.kernels import storage_dtype
 from ...abi.launch_table import HEADER, MOST_AXES, PIECE, SKIP, SUM, words
 from ...graph.promotion import INTEGERS
 from ...graph.shipped import converts
-from ...scalar.formats import FLOATS, compute_dtype, real_dtype, width
+from ...scalar.formats import FLOATS, complex_dtype, compute_dtype, real_dtype, width
 from ...scalar.value import Value, constant, parameter, select
 from ...te.formula import Expr
 from ..code import Code, address_of, choice, equal
@@ -99,7 +99,7 @@ class Result(NamedTuple):
 class Call:
     def __init__(self, code: Code, fusion: Value, arguments: Expr, count: Expr) -> None:
         self._code, self._next, self._converts = code, address_of(arguments), converts(fusion)
-        expected = 2 + sum(kind != "index" for kind, _ in fusion.payload) + len(fusion.args)
+        expected = 2 + sum(kind != "index" for kind, *_ in fusion.payload) + len(fusion.args)
         code.require(
             equal(count, expected),
             f"this kernel takes {expected} arguments: a table, operands, results and a workspace",
@@ -115,7 +115,7 @@ class Call:
         modes = [self._entry("mode") for _ in fusion.args]
         self.numbers = {i for i, read in enumerate(fusion.payload) if read.is_number}
         """The reads that were traced as numbers."""
-        self.reads = [self._read(kind) for kind, _ in fusion.payload]
+        self.reads = [self._read(read.kind, read.part) for read in fusion.payload]
         addresses = [
             self._tensor(result.dtype, tirx.NE(mode, mode * 0 + SKIP))
             for result, mode in zip(fusion.args, modes, strict=True)
@@ -172,7 +172,7 @@ class Call:
             self._code.assign(address, self._data(kind, value, dtype))
         return self._code.named(address, "address")
 
-    def _read(self, kind: str) -> Read:
+    def _read(self, kind: str, part: str | None) -> Read:
         code = self._code
         source, is_number = code.variable(self._entry("first") if kind == "index" else 0), code.variable(1)
         axes = self._entry("axes")
@@ -187,7 +187,8 @@ class Call:
             ):
                 code.require(tirx.Or(equal(axes, 0), equal(self.places, 0)), "a number cannot be read along an axis")
             with code.otherwise():
-                code.assign(source, self._data(given, value, kind, foreign))
+                address = self._data(given, value, complex_dtype(kind) if part else kind, foreign)
+                code.assign(source, address + size_of(kind) if part == "imag" else address)
                 code.assign(is_number, 0)
             with code.when(equal(axes, 1) if foreign is None else tirx.And(equal(axes, 1), equal(foreign, 0))):
                 code.assign(is_dense, choice(equal(entry(code, description, 1), 1), 1, 0))

@@ -150,7 +150,7 @@ def _formulas(roots: Sequence[Value], outside: Callable[[Value], Value | None]) 
 
 class _Cutter:
     def __init__(self, fusion: Value, homes: Mapping[str, Hashable]) -> None:
-        self.homes, self.dtypes = homes, [stored_as(kind) for kind, _ in fusion.payload]
+        self.homes, self.dtypes = homes, [stored_as(kind) for kind, *_ in fusion.payload]
         self.wanted: dict[Hashable, list[tuple[Value, int]]] = {}
         self._registers: dict[str, int] = {}
 
