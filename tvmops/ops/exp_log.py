@@ -1,4 +1,4 @@
-"""exp, expm1, log and log1p. None leaves the main loop: masked zeros and infinities are common inputs."""
+"""exp, expm1, log and log1p. None has a slow path, because masked data is full of zeros and infinities."""
 
 from math import inf
 
@@ -16,14 +16,14 @@ from ..scalar.elementary import (
 )
 from ..scalar.formats import Grade
 from ..scalar.monomial import monomial_derivative, reciprocal
-from ..scalar.value import Primitive, Value, at_most, fma, lazily, select
+from ..scalar.value import Primitive, Value, at_least, at_most, fma, lazily, select
 from .complex_elementary import COMPLEX_EXP, COMPLEX_LOG
 from .registry import Elementwise, register
 
 SATURATED = -40.0  # e^-40 is below the last bit of 1
 OVERFLOWN = {"float32": 89.0, "float64": 710.0}
 LINEAR = 2.0**-60  # below this, expm1 is x
-HALF_LN2 = 0.34657359027997264  # where the first doubling comes in
+HALF_LN2 = 0.34657359027997264  # where the reduction first takes out a power of two
 
 
 def _exp(x: Value, grade: Grade) -> Value:
@@ -36,7 +36,7 @@ def _exp(x: Value, grade: Grade) -> Value:
 
 def _expm1(x: Value, grade: Grade) -> Value:
     # Half the result is computed, because 2^k may overflow where the result does not.
-    parts = reduce_exponent(at_most(select(x < SATURATED, SATURATED, x), OVERFLOWN[x.dtype]), lift=-1)
+    parts = reduce_exponent(at_most(at_least(x, SATURATED), OVERFLOWN[x.dtype]), offset=-1)
     r = parts.remainder(grade)
     tail = fma(r * r, exp_tail(r, grade), parts.k * parts.rest_per_k)
     half = fma(parts.power, tail, fma(parts.power, parts.rest, parts.power - 0.5))

@@ -16,9 +16,9 @@ SATURATED = 40.0  # e^-40 is below the last bit of 1
 
 
 def _selu(x: Value, grade: Grade) -> Value:
-    r, curve, power, _ = parts = exponential(at_most(-x, SATURATED), -1, grade, normal=True)
+    r, tail, power, _ = parts = exponential(at_most(-x, SATURATED), -1, grade, normal=True)
     high, low = x.format.split(DEPTH)
-    excess = parts.excess * high if grade.coarse else fma(r, high, r * fma(r * high, curve, low))
+    excess = parts.excess * high if grade.coarse else fma(r, high, r * fma(r * high, tail, low))
     below = fma(excess, power, fma(power, high, -high))
     return select(x >= 0.0, fma(x, SCALE - 1, x), below)
 

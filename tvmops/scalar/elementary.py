@@ -1,4 +1,4 @@
-"""The parts of exp, log and sin, left apart so that a formula can combine them with the fewest roundings."""
+"""The steps of exp, log and sin. They are kept separate, so that a formula can combine them with few roundings."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .fits import Ball, exact_constant, fit
 from .formats import Grade, width
 from .polynomial import Polynomial
-from .value import Operand, Value, at_most, fma, lazily, select
+from .value import Operand, Value, at_least, at_most, fma, lazily, select
 
 # Beyond this, e^x overflows and e^-x vanishes, whatever moderate factor goes with them.
 EXP_LIMIT = {"float32": 110.0, "float64": 760.0}
@@ -21,22 +21,22 @@ def ln2() -> Fraction:
 
 
 class Exponential(NamedTuple):
-    """e^x = (1 + r + r^2 curve) * power * 2^-lift, where `power` is a normal power of two."""
+    """e^x = (1 + r + r^2 tail) * power * 2^-offset, where `power` is a normal power of two."""
 
     r: Value
-    curve: Value
+    tail: Value
     power: Value
-    lift: int
+    offset: int
 
     @property
     def excess(self) -> Value:
         """e^r - 1."""
-        return fma(self.r * self.r, self.curve, self.r)
+        return fma(self.r * self.r, self.tail, self.r)
 
     def scale(self, mantissa: Value, factor: float = 1.0) -> Value:
         """Apply the power of two, and `factor`, which is another. Only overflow and underflow round."""
-        step = math.ldexp(factor, -self.lift)
-        return mantissa * step * self.power if self.lift < 0 else mantissa * self.power * step
+        step = math.ldexp(factor, -self.offset)
+        return mantissa * step * self.power if self.offset < 0 else mantissa * self.power * step
 
     def times(self, amplitude: Operand, correction: Value | None = None, factor: float = 1.0) -> Value:
         """factor * amplitude * (1 + correction) * e^x."""
@@ -51,7 +51,7 @@ def within_exp_limit(size: Value) -> Value:
 
 
 class ReducedExponent(NamedTuple):
-    """An exponent as k ln 2 + rest + k * rest_per_k, where `rest` is exact. `power` is 2^(k + lift), if in range."""
+    """An exponent as k ln 2 + rest + k * rest_per_k, where `rest` is exact. `power` is 2^(k + offset), if in range."""
 
     k: Value
     rest: Value
@@ -62,10 +62,10 @@ class ReducedExponent(NamedTuple):
         return self.rest if grade.coarse else fma(self.k, self.rest_per_k, self.rest)
 
 
-def reduce_exponent(size: Value, sign: int = 1, lift: int = 0) -> ReducedExponent:
-    """Of the exponent sign * size."""
+def reduce_exponent(size: Value, sign: int = 1, offset: int = 0) -> ReducedExponent:
+    """Splits the exponent sign * size into a multiple of ln 2 and a small rest (Cody and Waite)."""
     format = size.format
-    shifter = format.integer_shifter + format.bias + lift
+    shifter = format.integer_shifter + format.bias + offset
     shifted = fma(size, sign / ln2(), shifter)
     k = shifted - shifter
     high, low = format.split(ln2())
@@ -76,30 +76,30 @@ def reduce_exponent(size: Value, sign: int = 1, lift: int = 0) -> ReducedExponen
 def exp_tail(r: Value, grade: Grade) -> Value:
     """(e^r - 1 - r) / r^2, for |r| up to ln 2 / 2."""
 
-    def curve(r: Ball) -> tuple[Ball, Ball]:
+    def target(r: Ball) -> tuple[Ball, Ball]:
         return (r.expm1() - r) / r**2, r.expm1() / r**2
 
-    return fit("exp", grade, r, (-0.347, 0.347), curve).value
+    return fit("exp", grade, r, (-0.347, 0.347), target).value
 
 
 def exponential(size: Value, sign: int, grade: Grade, *, normal: bool = False) -> Exponential:
     """e^(sign * size), for a size from 0 to EXP_LIMIT. If the result is always `normal`, `power` is 2^k itself."""
-    lift = 0 if normal else -sign * EXP_HEADROOM[size.dtype]
-    parts = reduce_exponent(size, sign, lift)
+    offset = 0 if normal else -sign * EXP_HEADROOM[size.dtype]
+    parts = reduce_exponent(size, sign, offset)
     r = parts.remainder(grade)
-    return Exponential(r, exp_tail(r, grade), parts.power, lift)
+    return Exponential(r, exp_tail(r, grade), parts.power, offset)
 
 
 def exp_of_either_sign(x: Value, mantissa: Callable[[ReducedExponent], Value]) -> Value:
-    """2^k * mantissa, for the doublings of any x. Only overflow and underflow round."""
+    """2^k * mantissa, where k and the mantissa come from the reduced x. Only overflow and underflow round."""
     limit, headroom = EXP_LIMIT[x.dtype], EXP_HEADROOM[x.dtype]
-    parts = reduce_exponent(within_exp_limit(select(x < -limit, -limit, x)), lift=x.format.bias)
+    parts = reduce_exponent(within_exp_limit(at_least(x, -limit)), offset=x.format.bias)
     step = select(x < 0.0, x.like(2.0**-headroom), 2.0**headroom)
     return mantissa(parts) * (parts.power.bits - step.bits).view(x.dtype) * step
 
 
 class Binade(NamedTuple):
-    """x = 2^k (1 + f). `shift` is k in the place of a float's exponent."""
+    """x = 2^k (1 + f). `shift` is k as an integer, moved to the exponent's bits."""
 
     k: Value
     f: Value
@@ -107,7 +107,7 @@ class Binade(NamedTuple):
 
 
 def binade(x: Value, start: float = math.sqrt(0.5)) -> Binade:
-    """Of a positive, normal x, with 1 + f from `start` to twice that."""
+    """Splits a positive, normal x, so that 1 + f is from `start` to twice that."""
     format, signed = x.format, f"int{width(x.dtype)}"
     lowest, fraction = format.encode(start), (1 << format.fraction_bits) - 1
     offset = x.bits - lowest
@@ -122,9 +122,9 @@ def binade(x: Value, start: float = math.sqrt(0.5)) -> Binade:
 
 def any_binade(x: Value) -> tuple[Value, Value]:
     """k and f of a positive x that may be subnormal."""
-    subnormal, lift = x < x.format.smallest_normal, x.format.precision
-    k, f, _ = binade(select(subnormal, x * 2.0**lift, x))
-    return select(subnormal, k - lift, k), f
+    subnormal, offset = x < x.format.smallest_normal, x.format.precision
+    k, f, _ = binade(select(subnormal, x * 2.0**offset, x))
+    return select(subnormal, k - offset, k), f
 
 
 def log_factors(f: Value, grade: Grade, name: str = "log", reach: float = 0.0295) -> tuple[Value, Value]:
@@ -139,10 +139,10 @@ def log_factors(f: Value, grade: Grade, name: str = "log", reach: float = 0.0295
     return s, fma(square, fit(name, grade, square, (0.0, reach), tail).value, -f)
 
 
-def logarithm(x: Value, grade: Grade, lift: int = 0) -> Value:
-    """log(x * 2^-lift) for a positive, normal x, within about an ULP."""
+def logarithm(x: Value, grade: Grade, offset: int = 0) -> Value:
+    """log(x * 2^-offset) for a positive, normal x, within about an ULP."""
     k, f, _ = binade(x)
-    return fma(k - lift if lift else k, ln2(), fma(*log_factors(f, grade), f))
+    return fma(k - offset if offset else k, ln2(), fma(*log_factors(f, grade), f))
 
 
 def log_from_parts(k: Value, f: Value, s: Value, q: Value) -> Value:
@@ -183,5 +183,5 @@ def sine_tail(square: Value, reach: float, grade: Grade) -> Polynomial:
 def sine(r: Value, correction: Value, reach: float, grade: Grade) -> Value:
     """(1 + correction) * sin(r) for |r| <= reach, which may go somewhat past pi / 2."""
     square = r * r
-    curve = sine_tail(square, reach, grade).value
-    return fma(r, fma(square, curve, fma(correction, square * curve, correction)), r)
+    tail = sine_tail(square, reach, grade).value
+    return fma(r, fma(square, tail, fma(correction, square * tail, correction)), r)

@@ -1,4 +1,4 @@
-"""Sums and products together with their rounding errors, which are floats too."""
+"""Error-free transformations: a sum or a product, and its rounding error, which is a float too."""
 
 from .value import Value, fma
 
@@ -10,7 +10,7 @@ def two_sum(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def fast_two_sum(a: Value, b: Value) -> tuple[Value, Value]:
-    """In half the operations, where a is a multiple of the ULP of b, as it is if it is the larger."""
+    """Half the work of `two_sum`. It needs an a that is a multiple of the ULP of b, as it is if |a| >= |b|."""
     total = a + b
     return total, (a - total) + b
 

@@ -71,7 +71,7 @@ FORMATS = {
 
 
 class Grade(NamedTuple):
-    """How closely a formula's polynomials must fit."""
+    """A level of accuracy: how closely a formula's polynomials must fit for one type of result."""
 
     name: str
     dtype: str  # the type that it computes in

@@ -19,7 +19,7 @@ def _plus(a: Value | None, b: Value | None) -> Value | None:
 
 
 def _tangent(node: Value, tangents: Sequence[Value | None]) -> Value | None:
-    """From those of the operands, where None stands for zero."""
+    """A node's tangent from its operands', where None stands for zero."""
     zero, args = node.like(0.0), node.args
     match node.op, tangents:
         case "add", (a, b):
@@ -101,15 +101,15 @@ def _with_tangents(roots: Sequence[Value], variable: Value) -> tuple[list[Value]
     return [value[root.digest] for root in roots], tangents_of(roots)
 
 
-def derivatives(function: Callable[[Value], Sequence[Value]], at: Value, order: int) -> list[list[Value]]:
-    """The results of `function(at)`, then their first derivatives, and so on up to `order`.
+def derivatives(function: Callable[[Value], Sequence[Value]], at: Value, times: int) -> list[list[Value]]:
+    """The results of `function(at)`, then their first derivatives, and so on, so many `times`.
 
     Only the function's argument varies, not what it takes from outside. Its loops must have different names.
     """
     variable = Value("varied", at.dtype)
     found = list(function(variable))
     count = len(found)
-    for _ in range(order):
+    for _ in range(times):
         values, tangents = _with_tangents(found, variable)
         found = values + tangents[-count:]
     together = rewrite(Value("tuple", at.dtype, found), lambda node: at if node.op == "varied" else node).args

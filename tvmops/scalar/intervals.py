@@ -20,7 +20,7 @@ def between(x: Value, low: float | None = None, high: float | None = None) -> Va
 
 
 def with_intervals(value: Value, conditions: Sequence[Value], ordinary: Value | None = None) -> Value:
-    """`value` itself, whose work depends on which of the conditions is the first to hold, if any does.
+    """Returns `value`, and tells the compiler that its work depends on which condition is the first to hold.
 
     `ordinary` holds for nearly all inputs that occur. It leaves out those that need special handling or that are of
     an extreme size, so that a target may send them to a slow path.
@@ -46,7 +46,7 @@ def shared(label: str, work: Value | Polynomial) -> Value:
 
 
 def _shared_work(condition: Value, marks: Sequence[Value], operands: Sequence[Value]) -> Value:
-    """The work of one mark, or of the first of two where the condition holds and of the second elsewhere."""
+    """Evaluates one `shared` node, or two at once: the first where the condition holds, the second elsewhere."""
     if marks[0].payload[1] is None:
         return select(condition, operands[0], operands[-2]) / select(condition, operands[1], operands[-1])
     polynomials = [Polynomial(t, list(mark.payload[1])) for mark, t in zip(marks, operands, strict=True)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .value import Operand, Value, alternatives, fma, select
 
-_LEADING = 2  # terms that are never dealt out to chains
+_LEADING = 2  # the first terms, which belong to no chain
 
 
 class Polynomial(NamedTuple):
@@ -21,7 +21,7 @@ class Polynomial(NamedTuple):
 
 
 def _chains(terms: int) -> int:
-    """Horner's rule waits for each step, so a long polynomial is dealt out to independent chains."""
+    """Horner's rule waits for each step, so a long polynomial is split into independent chains."""
     return 1 if terms < 8 else 2 if terms < 16 else 4
 
 

@@ -24,8 +24,8 @@ from .formats import Grade, width
 from .value import Primitive, Value, flip_sign, fma, is_nan, select
 
 
-def _long_logarithm(x: Value, grade: Grade) -> tuple[Value, Value]:
-    """log x in two floats. It has as many more bits as an exponent has, since y may magnify its error that much."""
+def _precise_logarithm(x: Value, grade: Grade) -> tuple[Value, Value]:
+    """log x in two floats. y may magnify its error by the largest exponent, so it has that many more bits."""
     format = x.format
     extra = width(x.dtype) - format.precision
     k, f = any_binade(x)
@@ -54,7 +54,7 @@ def _long_logarithm(x: Value, grade: Grade) -> tuple[Value, Value]:
     return with_log_limits(x, high), fma(k, step_low, low + (leading_low + high_low))
 
 
-def _long_exponential(high: Value, low: Value, grade: Grade) -> Value:
+def _precise_exponential(high: Value, low: Value, grade: Grade) -> Value:
     low = select(abs(high) < EXP_LIMIT[high.dtype], low, 0.0)
 
     def mantissa(parts: ReducedExponent) -> Value:
@@ -72,11 +72,11 @@ def _is_whole(y: Value) -> Value:
 
 def _lowered_power(x: Value, y: Value, drop: int, grade: Grade) -> Value:
     """x^(y - drop), without rounding y - drop."""
-    log, log_low = _long_logarithm(abs(x), grade)
+    log, log_low = _precise_logarithm(abs(x), grade)
     exponent, exponent_low = two_sum(y, y.like(-drop)) if drop else (y, None)
     high, low = two_product(exponent, log)
     low = fma(exponent, log_low, low if exponent_low is None else fma(exponent_low, log, low))
-    size = select(exponent.equals(0.0) | abs(x).equals(1.0), 1.0, _long_exponential(high, low, grade))
+    size = select(exponent.equals(0.0) | abs(x).equals(1.0), 1.0, _precise_exponential(high, low, grade))
     whole, even = _is_whole(y), _is_whole(y * 0.5)
     odd = whole & ((even & (abs(y) < math.inf)) if drop % 2 else ~even)
     signed = select(odd, flip_sign(size, x.bits), size)

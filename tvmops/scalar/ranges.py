@@ -55,7 +55,7 @@ def compared(op: str, a: Range, b: Range) -> bool | None:
 
 
 def _rounded(format: Format, ends: Sequence[float], gap: float = 0.0) -> Range:
-    """From the extremes before rounding, which Python has itself rounded once at most."""
+    """The range of a rounded result, from its exact extremes. The slack also covers Python's own rounding of them."""
     slack, tiniest = 2.0 ** (2 - format.precision), math.ldexp(format.smallest_normal, -format.fraction_bits)
     low, high = min(ends), max(ends)
     if not max(-low, high) < 2.0**format.bias:
@@ -69,7 +69,7 @@ def _product(format: Format, a: Range, b: Range, is_square: bool) -> Range:
 
 
 def _sum(format: Format, a: Range, b: Range, bits: int) -> Range:
-    """Of numbers of so many significant bits. They cancel only if they are alike in size, and then on a common grid."""
+    """Of a + b, which have so many significant bits. If they cancel, the sum is a multiple of their last bit."""
     gap = math.ldexp(max(a.smallest, b.smallest), -bits - 3)
     return _rounded(format, [a.low + b.low, a.high + b.high], gap if gap >= format.smallest_normal else 0.0)
 
@@ -114,7 +114,7 @@ def _of_finite(node: Value, args: Sequence[Range]) -> Range:
 
 
 def range_of(node: Value, args: Sequence[Range]) -> Range:
-    """From the ranges of its operands."""
+    """A node's range, from those of its operands."""
     if node.op == "constant":
         return ANYTHING if math.isnan(node.payload) else Range(node.payload, node.payload, False)
     if node.dtype.startswith("uint"):

@@ -32,7 +32,7 @@ def reduce_moderate(x: Value, offset: Fraction) -> Reduced:
 
 
 def _window_of_turn(name: str, position: Value, lead: int, count: int) -> list[Value]:
-    """So many words of 1 / (2 pi), of the type of `position`, that follow `position` - `lead` binary places."""
+    """`count` words of 1 / (2 pi), of `position`'s type, from `position` - `lead` bits after the point."""
     size = width(position.dtype)
     steps = (8, 4, 2, 1) if size == 64 else (2, 1)  # enough for every exponent of a float that wide
     length = 2 * steps[0] + count
@@ -62,7 +62,7 @@ def reduce_huge(x: Value, offset: Fraction) -> Reduced:
 
 
 class Quadrant(NamedTuple):
-    """x = k pi / 2 + r, where r is about pi / 4 at most, and right to an ULP however small. The low bits of k."""
+    """x = k pi / 2 + r, where r is about pi / 4 at most, right to an ULP however small. `k` has only the low bits."""
 
     r: Value
     k: Value

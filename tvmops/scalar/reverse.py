@@ -35,7 +35,7 @@ def _converted(head: Value, dtype: str) -> Value:
     return constant(head.payload, dtype) if head.op == "constant" else head.astype(dtype)
 
 
-# From the head, the node and its operands, to the adjoint of each operand.
+# Each takes the node's adjoint (the head), the node and its operands, and gives the adjoint of each operand.
 _RULES: dict[str, Callable[..., tuple[Value, ...]]] = {
     "add": lambda head, y, a, b: (head, head),
     "sub": lambda head, y, a, b: (head, -head),
@@ -48,7 +48,7 @@ _RULES: dict[str, Callable[..., tuple[Value, ...]]] = {
 
 
 def pull_back(node: Value, adjoint: Adjoint, active: Container[str]) -> list[tuple[Value, Adjoint]]:
-    """The adjoint that a node hands to each operand. Only those whose digests are `active` are sure to get one."""
+    """The adjoint that a node passes to each operand. Only those whose digests are `active` are sure to get one."""
     if node.op == "primitive":
         slopes = [
             (x, node.payload.slope(*node.args, position=i)) for i, x in enumerate(node.args) if x.digest in active
@@ -83,12 +83,12 @@ def adjoints(formula: Value, head: Adjoint, wanted: set[int]) -> dict[int, Adjoi
     return found
 
 
-def partial(primitive: Primitive, orders: Sequence[int], *args: Value) -> Value:
+def partial(primitive: Primitive, multi_index: Sequence[int], *args: Value) -> Value:
     """The derivative that is taken so many times by each argument."""
 
     def template(*parameters: Value) -> Value:
         formula, one = primitive(*parameters), Adjoint(parameters[0].like(1.0))
-        for position, count in enumerate(orders):
+        for position, count in enumerate(multi_index):
             for _ in range(count):
                 formula = adjoints(formula, one, {position}).get(position, Adjoint(one.value.like(0.0))).masked()
         return formula

@@ -17,12 +17,12 @@ from .ranges import ANYTHING, Range, compared, range_of
 from .value import Value, constant, in_order
 
 IN_RANGE = "in range"
-"""Held by a `div` or `sqrt` whose operands are from 1 / RANGE to RANGE in size, except that a numerator may be +0."""
+"""The payload of a `div` or `sqrt` whose operands are from 1 / RANGE to RANGE in size. A numerator may also be +0."""
 RANGE = {"float32": 2.0**60, "float64": 2.0**480}
 
 _CHOICES = ("select", "rarely", "lazily")
-_MOST_CASES = 6  # unless one statement alone has more
-_MOST_GROWTH = 2.5  # of all the cases' code over the whole formula's
+_MOST_CASES = 6  # unless one `with_intervals` alone has more
+_MOST_GROWTH = 2.5  # the size of all the cases together, over that of the whole formula
 
 Facts: TypeAlias = tuple[tuple[Value, bool], ...]
 """Conditions, and whether each holds."""
@@ -33,11 +33,11 @@ class Case(NamedTuple):
     formula: Value
 
 
-_CASES: dict[str, list[Case]] = {}  # each target's schedule asks, and then the compiler
+_CASES: dict[str, list[Case]] = {}  # cached, since each target's schedule and then the compiler ask for them
 
 
 def _implied(node: Value, known: bool | Range) -> Iterator[tuple[str, bool | Range]]:
-    """What follows for the nodes under one of which this is known, itself included."""
+    """Given a node's truth or range, what follows for it and for the nodes under it, by digest."""
     yield node.digest, known
     args = node.args
     if isinstance(known, Range):
@@ -77,7 +77,7 @@ def _is_in_range(node: Value, args: Sequence[Range]) -> bool:
 
 
 class _Folding:
-    """One pass over a formula under some facts. Its tables go by the digests of the nodes as they were."""
+    """One pass over a formula under some facts. Its tables are keyed by the digests of the original nodes."""
 
     def __init__(self, formula: Value, facts: Facts, proved: frozenset[str] = frozenset()) -> None:
         self._proved = proved
@@ -102,8 +102,9 @@ class _Folding:
         if (place := self._only_operand(node, args)) is not None:
             return args[place], ranges[place]
         is_proved = node.digest in self._proved or _is_in_range(node, ranges)
-        held = IN_RANGE if is_proved else node.payload
-        folded = node if held is node.payload and tuple(args) == node.args else Value(node.op, node.dtype, args, held)
+        payload = IN_RANGE if is_proved else node.payload
+        is_unchanged = payload is node.payload and tuple(args) == node.args
+        folded = node if is_unchanged else Value(node.op, node.dtype, args, payload)
         if node.op in _CHOICES:
             return folded, ranges[1].join(ranges[2])
         return folded, ranges[0] if node.op in ("alternatives", "intervals") else range_of(node, ranges)
@@ -121,7 +122,7 @@ class _Folding:
 
     @staticmethod
     def _only_operand(node: Value, args: Sequence[Value]) -> int | None:
-        """The place of the operand that the node comes down to."""
+        """If the node simplifies to one of its operands, the position of that operand."""
         if node.op in _CHOICES and (holds := _truth(args[0])) is not None:
             return 1 if holds else 2
         if node.op == "alternatives" and args[0].digest == args[1].digest:

@@ -17,7 +17,7 @@ Rule: TypeAlias = "Callable[..., Value] | None"
 
 
 class Value:
-    """One node: an operation, its result type, its operands, and the literal or primitive that it holds."""
+    """One node: an operation, its result type, its operands, and its payload, such as a literal or a primitive."""
 
     __slots__ = ("args", "digest", "dtype", "op", "payload")
 
@@ -127,7 +127,7 @@ class Primitive:
     """Given the arguments, which share one type, and then the grade."""
     derivative: Rule | tuple[Rule, ...] = None
     """Given the arguments. With several arguments, one rule for each, or for each of the last few."""
-    half: str | None = None  # the type that the result is bound for, if shorter fits will do
+    half: str | None = None  # the half type that the result will be rounded to, for which shorter fits will do
 
     def __call__(self, *args: Value) -> Value:
         return Value("primitive", args[0].dtype, _alike(*args), self)

@@ -1,22 +1,22 @@
-"""Whole numbers that are held in floats, as orders and exponents are."""
+"""Whole numbers that are stored as floats, as orders and exponents are."""
 
 from .formats import width
 from .value import Value, at_most, select
 
 
 def nearest_integer(x: Value) -> Value:
-    """Of either sign, far below 2^fraction_bits."""
+    """For an x of either sign that is far below 2^fraction_bits in size."""
     return (x + x.format.integer_shifter) - x.format.integer_shifter
 
 
 def round_nonnegative(size: Value) -> Value:
-    """Not negative, but of any size."""
+    """The nearest integer, however large the number is."""
     all_whole = 2.0**size.format.fraction_bits
     return select(size < all_whole, (size + all_whole) - all_whole, size)
 
 
 def is_odd(whole: Value) -> Value:
-    """Not negative, but of any size."""
+    """For a whole number that is not negative, however large."""
     return ~round_nonnegative(whole * 0.5).equals(whole * 0.5)
 
 

@@ -10,10 +10,10 @@ MOST_DERIVATIVES = 16  # each derivative of I or J magnifies the errors of the f
 def by_bessels_equation(
     value: Value, slope: Value, times: int, square: Value, x_square: Value, unit: Value, spherical: bool = False
 ) -> list[Value]:
-    """From f and h x f', each derivative up to that rank, times h x as often. h is `unit`, which keeps them finite.
+    """Given f and h x f', the list of (h x)^n f^(n) for n up to `times`. h is `unit`, which keeps them finite.
 
     `x_square` is (h x)^2 for I and K, and its negative for J and Y. `square` is that plus (h v)^2, or for a spherical
-    function plus h^2 v (v + 1). For I and J this cancels unless v or x is about as large as the rank.
+    function plus h^2 v (v + 1). For I and J this cancels unless v or x is about as large as `times`.
     """
     found = [value, slope]
     for m in range(times - 1):

@@ -1,36 +1,33 @@
-"""Bessel functions of the first and second kinds.
+"""J and Y of order 0 and 1. Each is within 4 ULP, which in float64 is a local ULP.
 
 near the origin   the series, with a logarithm and a pole for Y (DLMF 10.2, 10.8)
 middle            one polynomial; in float32 it is centred on the first zero, and keeps relative accuracy there
-far               amplitude * sin(x + phase - offset * pi), both fitted in 1 / x (DLMF 10.18)
+far               an amplitude and a phase: see `wave.py`
 
-In float32 the leading term of the phase is carried in two floats. An angle that is still too close to a multiple
-of pi for that, or a huge one, is computed again in float64.
+The first two derivatives have fits of their own.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from fractions import Fraction
 from functools import partial
-from math import inf
+from math import inf, nan
 from typing import NamedTuple
 
-from ...scalar.elementary import sine
 from ...scalar.fits import Ball, exact_constant, fit, pi
-from ...scalar.formats import GRADES, Grade
+from ...scalar.formats import Grade
 from ...scalar.intervals import between, piecewise, shared
 from ...scalar.polynomial import Polynomial
-from ...scalar.reduction import MODERATE, Reduced, reduce_huge, reduce_moderate
-from ...scalar.value import Primitive, Value, flip_sign, fma, rarely, select, square_root
+from ...scalar.reduction import MODERATE
+from ...scalar.value import Primitive, Value, at_least, select
 from ..registry import Elementwise, Limit, register
-from .common import ROOT_SCALE, Singular, derivative_name, exact_bessel
-from .derivatives import Family
+from .common import derivative_name, exact_bessel
+from .derivatives import OVERFLOWN_BELOW, by_recurrences, by_series, differentiable, with_parity
+from .singular import UNSCALED_FORMS, SingularSeries
+from .wave import Wave, far
 
 
 class Intervals(NamedTuple):
     middle: tuple[float, float]
     far: float
-    """Where it is past the middle, the series takes the gap."""
+    """Where the far interval starts. If that is past the middle one, the series also covers the gap."""
     zero: float | None = None
     """The zero in the middle, if the result must be relatively accurate at every zero."""
 
@@ -50,196 +47,100 @@ _INTERVALS = {
     "y1_bend": {"float32": Intervals((3.0, 4.5), 4.5), "float64": Intervals((3.0, 5.0), 5.0)},
 }
 FLAT = 2.0**-30  # below this, J is its first term; working with less would make subnormals, which are slow
-SINE_REACH = 1.8  # pi / 2, and the largest phase
-RARE_MARGIN = 6.0  # an angle below this multiple of its inexact part may be more than an ULP off
 
 
-@dataclass(frozen=True)
-class Wave:
-    """The formula of J or Y of order 0 or 1, or of its first or second derivative."""
+def _j_series(wave: Wave, x: Value, grade: Grade) -> Polynomial:
+    """Of an odd function, it is the series over x."""
+    end, power = _INTERVALS[wave.name][x.dtype].series_end, (wave.order + wave.times) % 2
 
-    kind: str
-    order: int
-    rank: int = 0
+    def target(square: Ball) -> tuple[Ball, Ball]:
+        x = square.sqrt()
+        return wave.exact(x) / x**power, wave.error_scale(x) / x**power
 
-    @property
-    def name(self) -> str:
-        return derivative_name(f"{self.kind}{self.order}", self.rank)
-
-    @property
-    def odd(self) -> bool:
-        return (self.order + self.rank) % 2 == 1
-
-    @property
-    def lag(self) -> Fraction:
-        """Far out, J + iY turns as e^(i (x - lag * pi))."""
-        return Fraction(1 + 2 * self.order - 2 * self.rank, 4)
-
-    @property
-    def offset(self) -> Fraction:
-        return self.lag - Fraction(self.kind == "j", 2)
-
-    @property
-    def lead(self) -> float:
-        """The phase tends to lead / x."""
-        return (4 * self.order**2 + 4 * self.rank - 1) / 8
-
-    def exact(self, x: Ball, kind: str | None = None) -> Ball:
-        return exact_bessel(kind or self.kind, self.order)(x)[self.rank]
-
-    def polar(self, x: Ball) -> tuple[Ball, Ball]:
-        """The exact amplitude and phase."""
-        j, y = self.exact(x, "j"), self.exact(x, "y")
-        sine, cosine = (x - x.pi() * float(self.lag)).sin_cos()
-        return (j * j + y * y).sqrt(), ((y * cosine - j * sine) / (j * cosine + y * sine)).atan()
-
-    def error_scale(self, x: Ball) -> Ball:
-        """Near the origin and in the middle: the value, or near a zero the size of the wave."""
-        return abs(self.exact(x)).max(x.min(1) / 4)
-
-    def __call__(self, x: Value, grade: Grade) -> Value:
-        return (self._first_kind if self.kind == "j" else self._second_kind)(x, grade)
-
-    def _first_kind(self, signed: Value, grade: Grade) -> Value:
-        x = select(abs(signed) < FLAT, FLAT, abs(signed))
-        series = shared("polynomial", self._regular_series(x, self._intervals(x).series_end, grade))
-        ordinary = between(abs(signed), FLAT, MODERATE[x.dtype])
-        result = self._piecewise(x, series * abs(signed) if self.odd else series, ordinary, grade)
-        return flip_sign(result, signed.bits) if self.odd else result
-
-    def _second_kind(self, x: Value, grade: Grade) -> Value:
-        origin = self._singular()
-        series = origin.fits(self.name, self.exact, self.error_scale, x, self._intervals(x).series_end, grade)
-        result = self._piecewise(x, origin.near(x, series, grade), between(x, high=MODERATE[x.dtype]), grade)
-        return origin.complete(x, result, series, grade)
-
-    def _piecewise(self, x: Value, near: Value, ordinary: Value, grade: Grade) -> Value:
-        intervals = self._intervals(x)
-        low, high = intervals.middle
-        return piecewise(
-            (x > intervals.far, self._far(x, intervals, grade)),
-            (x > low if high == intervals.far else (x > low) & (x <= high), self._middle(x, intervals, grade)),
-            otherwise=near,
-            ordinary=ordinary,
-        )
-
-    def _far(self, x: Value, intervals: Intervals, grade: Grade) -> Value:
-        quotient = shared("quotient", _reach(x) / x)
-        amplitude = shared("polynomial", self._amplitude(quotient, intervals.far, grade))
-        phase = shared("second polynomial", self._phase(quotient, intervals.far, grade, intervals.zero))
-        angle = self._angle(x, quotient, phase, intervals, grade)
-        return sine(angle, amplitude, SINE_REACH, grade) * (square_root(quotient) * (1 / ROOT_SCALE))
-
-    def _middle(self, x: Value, intervals: Intervals, grade: Grade) -> Value:
-        def target(x: Ball) -> tuple[Ball, Ball]:
-            return self.exact(x), self.error_scale(x) if intervals.zero is None else self.exact(x)
-
-        centre, residue = sum(intervals.middle) / 2, None
-        if intervals.zero is not None:
-            centre = x.format.round(intervals.zero)
-            residue = x.format.round(exact_constant(f"{self.name}.residue", lambda one: self.exact(one * centre)))
-        polynomial = fit(
-            f"{self.name}.middle", grade, x, intervals.middle, target, centre=centre, constant_term=residue
-        )
-        return shared("second polynomial", polynomial)
-
-    def _intervals(self, x: Value) -> Intervals:
-        return _INTERVALS[self.name][x.dtype]
-
-    def _singular(self) -> Singular:
-        pole_order = self.order + self.rank
-        return Singular(
-            lambda x: 2 / x.pi() * self.exact(x, "j"),
-            at_zero=inf if self.rank == 1 else -inf,
-            pole=lambda: (0, -2, 2, -4)[pole_order] / pi(),
-            pole_order=pole_order,
-            odd=self.odd,
-            lesser_pole=self.rank == 2,
-        )
-
-    def _regular_series(self, x: Value, end: float, grade: Grade) -> Polynomial:
-        def target(square: Ball) -> tuple[Ball, Ball]:
-            x = square.sqrt()
-            return self.exact(x) / x**self.odd, self.error_scale(x) / x**self.odd
-
-        leading = (1.0, 0.5, 0.5, -0.375)[self.order + self.rank]
-        return fit(f"{self.name}.near", grade, x * x, (0.0, end * end), target, constant_term=leading)
-
-    def _amplitude(self, quotient: Value, start: float, grade: Grade) -> Polynomial:
-        """The amplitude's relative excess over sqrt(2 / (pi x))."""
-        reach = _reach(quotient)
-
-        def target(quotient: Ball) -> tuple[Ball, Ball]:
-            ratio = self.polar(reach / quotient)[0] / quotient.sqrt() * ROOT_SCALE
-            return ratio - 1, ratio
-
-        return fit(f"{self.name}.amplitude", grade, quotient, (0.0, reach / start), target, centre=reach / start / 2)
-
-    def _phase(self, quotient: Value, start: float, grade: Grade, first_zero: float | None = None) -> Polynomial:
-        """The phase over the quotient. Given the first zero, what follows its leading term, over the cube."""
-        reach = _reach(quotient)
-
-        def target(quotient: Ball) -> tuple[Ball, Ball]:
-            x = reach / quotient
-            phase = self.polar(x)[1]
-            if first_zero is None:
-                return phase / quotient, 1 / quotient
-            # Before the first far zero, the angle is never small.
-            margin = (first_zero + 3 - x).max(0) / 4
-            rest = phase - self.lead / x
-            return rest / quotient**3, (RARE_MARGIN * abs(rest) + margin) / quotient**3
-
-        name = f"{self.name}.phase{start}"
-        return fit(name, grade, quotient, (0.0, reach / start), target, centre=reach / start / 2)
-
-    def _angle(self, x: Value, quotient: Value, phase: Value, intervals: Intervals, grade: Grade) -> Value:
-        """An angle of at most SINE_REACH whose sine is the wave's."""
-        if x.dtype == "float64":
-            return self._wide_angle(x, quotient, phase)
-        reduced = reduce_moderate(x, self.offset)
-        doubtful = x > MODERATE[x.dtype]
-        if intervals.zero is None:
-            angle = reduced.high + fma(quotient, phase, reduced.low)
-        else:
-            inverse = 1 / Fraction(_reach(x))
-            # On the grid of `reduced.high`, so that their sum is exact.
-            leading = fma(quotient, Fraction(self.lead) * inverse, 1.5) - 1.5
-            rest = quotient * fma(fma(-leading, x, self.lead), inverse, quotient * quotient * phase)
-            angle = (reduced.high + leading) + (rest + reduced.low)
-            roundoff = abs(rest) + abs(reduced.low)
-            doubtful |= (x > intervals.far) & (abs(angle) < roundoff * RARE_MARGIN)
-        wide = x.astype("float64")
-        wide_quotient = _reach(wide) / wide
-        wide_phase = self._phase(wide_quotient, intervals.far, GRADES["float64"]).value
-        again = self._wide_angle(wide, wide_quotient, wide_phase).astype(x.dtype)
-        return rarely(doubtful, again, flip_sign(angle, reduced.parity))
-
-    def _wide_angle(self, x: Value, quotient: Value, phase: Value) -> Value:
-        def finish(reduced: Reduced) -> Value:
-            return flip_sign(reduced.high + fma(quotient, phase, reduced.low), reduced.parity)
-
-        # At infinity the amplitude is zero, and the angle gives only its sign.
-        huge = select(x.equals(inf), 1.0, finish(reduce_huge(x, self.offset)))
-        return rarely(x > MODERATE["float64"], huge, finish(reduce_moderate(x, self.offset)))
+    leading = (1.0, 0.5, 0.5, -0.375)[wave.order + wave.times]
+    return fit(f"{wave.name}.near", grade, x * x, (0.0, end * end), target, constant_term=leading)
 
 
-def _reach(x: Value) -> float:
-    return x.format.round(ROOT_SCALE**2 * 2 / pi())
+def _y_series(wave: Wave, x: Value, grade: Grade) -> SingularSeries:
+    return SingularSeries(
+        wave.name,
+        UNSCALED_FORMS[wave.order, wave.times],
+        x,
+        grade,
+        end=_INTERVALS[wave.name][x.dtype].series_end,
+        pole=(0, -2, 2, -4)[wave.order + wave.times] / pi(),
+        exact=wave.exact,
+        log_factor=lambda x: 2 / x.pi() * wave.exact(x, "j"),
+        error_scale=wave.error_scale,
+    )
 
 
-def _operator(kind: str, order: int, at_zero: Limit, derivative: Callable[[Value], Value] | None = None) -> Primitive:
-    def pair(x: Value) -> tuple[Value, Value]:
-        return (j0(x), j1(x)) if kind == "j" else (y0(x), y1(x))
+def _middle(wave: Wave, x: Value, span: tuple[float, float], grade: Grade) -> Polynomial:
+    def target(x: Ball) -> tuple[Ball, Ball]:
+        return wave.exact(x), wave.error_scale(x)
 
-    name = f"{kind}{order}"
-    primitive = Family(kind, order, False, partial(Wave, kind, order), pair).primitive()
-    used = {name, *(derivative_name(f"{kind}1", rank) for rank in (order, order + 1))}
-    layouts = [layout for wave in used for layout in _INTERVALS[wave].values()]
-    return register(
+    return fit(f"{wave.name}.middle", grade, x, span, target, centre=sum(span) / 2)
+
+
+def _middle_around_zero(wave: Wave, x: Value, span: tuple[float, float], zero: float, grade: Grade) -> Polynomial:
+    """Its constant term is the value at the float nearest the zero."""
+    centre = x.format.round(zero)
+    residue = x.format.round(exact_constant(f"{wave.name}.residue", lambda one: wave.exact(one * centre)))
+    name = f"{wave.name}.middle"
+    return fit(name, grade, x, span, lambda x: (wave.exact(x),) * 2, centre=centre, constant_term=residue)
+
+
+def _joined(wave: Wave, x: Value, near: Value, ordinary: Value, grade: Grade) -> Value:
+    """The three intervals, for x > 0."""
+    (low, high), start, zero = _INTERVALS[wave.name][x.dtype]
+    middle = _middle_around_zero(wave, x, (low, high), zero, grade) if zero else _middle(wave, x, (low, high), grade)
+    return piecewise(
+        (x > start, far(wave, x, start, zero, grade)),
+        (x > low if high == start else (x > low) & (x <= high), shared("second polynomial", middle)),
+        otherwise=near,
+        ordinary=ordinary,
+    )
+
+
+def _j(order: int, times: int, x: Value, grade: Grade) -> Value:
+    wave, size = Wave("j", order, times), at_least(abs(x), FLAT)
+    series = shared("polynomial", _j_series(wave, size, grade))
+    near = series * abs(x) if (order + times) % 2 else series
+    return with_parity(_joined(wave, size, near, between(abs(x), FLAT, MODERATE[x.dtype]), grade), x, order + times)
+
+
+def _y(order: int, times: int, x: Value, grade: Grade) -> Value:
+    wave = Wave("y", order, times)
+    series = _y_series(wave, x, grade)
+    usual = _joined(wave, x, series.piece(), between(x, high=MODERATE[x.dtype]), grade)
+    return series.extend(usual, at_zero=inf if times == 1 else -inf)
+
+
+def _higher_of_j1(times: int, x: Value) -> Value:
+    size, end = abs(x), 2 + times // 3  # where both methods lose about as much
+    near, beyond = by_series("j", times, size, end), by_recurrences("j", 1, times, size, j0(size), j1(size))
+    return with_parity(select(size < end, near, beyond), x, 1 + times)
+
+
+def _higher_of_y1(times: int, x: Value) -> Value:
+    size = at_least(abs(x), OVERFLOWN_BELOW)
+    return select(x < 0.0, nan, by_recurrences("y", 1, times, size, y0(size), y1(size)))
+
+
+j0: Primitive = Primitive("j0", partial(_j, 0, 0), lambda x: -j1(x))
+j1: Primitive = differentiable("j1", partial(_j, 1), _higher_of_j1)
+y0: Primitive = Primitive("y0", partial(_y, 0, 0), lambda x: -y1(x))
+y1: Primitive = differentiable("y1", partial(_y, 1), _higher_of_y1)
+
+
+def _register(primitive: Primitive, kind: str, order: int, at_zero: Limit) -> None:
+    used = {primitive.name, *(derivative_name(f"{kind}1", times) for times in (order, order + 1))}
+    layouts = [layout for name in used for layout in _INTERVALS[name].values()]
+    register(
         Elementwise(
-            name,
+            primitive.name,
             f"The Bessel function of the {'first' if kind == 'j' else 'second'} kind of order {order}.",
-            replace(primitive, derivative=derivative) if derivative else primitive,
+            primitive,
             exact=exact_bessel(kind, order),
             symmetry="undefined" if kind == "y" else "odd" if order else "even",
             at_zero=at_zero,
@@ -248,10 +149,10 @@ def _operator(kind: str, order: int, at_zero: Limit, derivative: Callable[[Value
             oscillates=True,
             edges=tuple(sorted({*MODERATE.values(), *(edge for it in layouts for edge in (*it.middle, it.far))})),
         )
-    ).primitive
+    )
 
 
-j0: Primitive = _operator("j", 0, (1.0, 0.0, -0.5), lambda x: -j1(x))
-j1: Primitive = _operator("j", 1, (0.0, 0.5, 0.0))
-y0: Primitive = _operator("y", 0, (-inf, inf, -inf), lambda x: -y1(x))
-y1: Primitive = _operator("y", 1, (-inf, inf, -inf))
+_register(j0, "j", 0, at_zero=(1.0, 0.0, -0.5))
+_register(j1, "j", 1, at_zero=(0.0, 0.5, 0.0))
+_register(y0, "y", 0, at_zero=(-inf, inf, -inf))
+_register(y1, "y", 1, at_zero=(-inf, inf, -inf))

@@ -1,101 +1,104 @@
-"""Modified Bessel functions of the second kind.
+"""K of order 0 and 1, and its scaled form e^x K. Each is within 4 ULP.
 
 (0, 1]     the series at the origin, with its logarithm and pole (DLMF 10.31)
-(1, inf)   x^(-1/2) (1 + Q(x^(-1/2))), times e^-x unless scaled (DLMF 10.40)
+(1, inf)   x^(-1/2) (1 + Q(x^(-1/2))), times e^-x for K itself (DLMF 10.40)
 
-The derivatives of the scaled forms fall as x^(-3/2) and x^(-5/2), by cancellation, so they have fits of their own.
+The first two derivatives have fits of their own, since those of the scaled form fall as x^(-3/2) and x^(-5/2), by
+cancellation.
 """
 
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
-from math import comb, inf, sqrt
+from math import comb, inf, nan, sqrt
 
 from ...scalar.elementary import EXP_LIMIT, exponential, within_exp_limit
 from ...scalar.fits import Ball, fit, pi
 from ...scalar.formats import Grade
 from ...scalar.intervals import between, piecewise, shared
-from ...scalar.value import Primitive, Value, fma, square_root
+from ...scalar.value import Primitive, Value, at_least, fma, select, square_root
 from ..registry import Elementwise, register
-from .common import ROOT_SCALE, Decay, Singular, derivative_name, exact_bessel
-from .derivatives import Family
+from .common import ROOT_SCALE, Exact, LeadingTerm, derivative_name, exact_bessel, inverse_root
+from .derivatives import K_INTEGRAL_FROM, OVERFLOWN_BELOW, by_laplaces_integral, by_recurrences, differentiable
+from .singular import SCALED_FORMS, UNSCALED_FORMS, Form, SingularSeries
 
 FAR = 1.0
 
 
-@dataclass(frozen=True)
-class _Formula:
-    """Of K of order 0 or 1, or of its first or second derivative."""
-
-    order: int
-    scaled: bool
-    rank: int
-
-    def __call__(self, x: Value, grade: Grade) -> Value:
-        origin = self._origin()
-        series = origin.fits(self._name, self._exact, self._exact, x, FAR, grade)
-        result = piecewise(
-            (x <= FAR, origin.near(x, series, grade)),
-            otherwise=self._far(x, grade),
-            ordinary=between(x, high=None if self.scaled else EXP_LIMIT[x.dtype]),
-        )
-        return origin.complete(x, result, series, grade)
-
-    def _origin(self) -> Singular:
-        def log_factor(x: Ball) -> Ball:
-            """K_n holds (-1)^(n+1) I_n log x."""
-            f, rank = exact_bessel("i", self.order)(x), self.rank
-            part = x.exp() * sum(comb(rank, k) * f[k] for k in range(rank + 1)) if self.scaled else f[rank]
-            return part if self.order else -part
-
-        sign, pole_order = (-1) ** self.rank, self.order + self.rank
-        return Singular(
-            log_factor,
-            at_zero=sign * inf,
-            pole=lambda: Fraction(sign * (0, 1, 1, 2)[pole_order]),
-            pole_order=pole_order,
-            odd=pole_order % 2 == 1 and not self.scaled,
-            stride=1 if self.scaled else 2,
-            lesser_pole=self.rank == 2,
-        )
-
-    def _far(self, x: Value, grade: Grade) -> Value:
-        """The leading term is sqrt(pi / 2x) e^-x. Where scaled, it is sqrt(pi / 2x) or its derivative."""
-        decay = Decay(pi() / 2, self.rank if self.scaled else 0, ROOT_SCALE)
-        reach, sign = x.format.round(decay.reach), (-1) ** self.rank
-
-        def target(root: Ball) -> tuple[Ball, Ball]:
-            x = reach / root**2
-            ratio = self._exact(x) / decay.exact(root**2) * (1 if self.scaled else sign * x.exp())
-            return ratio - 1, ratio
-
-        quotient, largest = shared("quotient", reach / x), sqrt(reach / FAR)
-        root = square_root(quotient)
-        polynomial = fit(f"{self._name}.far", grade, root, (0.0, largest), target, centre=largest / 2)
-        correction = shared("polynomial", polynomial)
-        if self.scaled:
-            amplitude = decay.value(quotient)
-            return fma(amplitude, correction, amplitude)
-        return exponential(within_exp_limit(x), -1, grade).times(root, correction, sign / ROOT_SCALE)
-
-    @property
-    def _name(self) -> str:
-        return derivative_name(f"k{self.order}{'e' * self.scaled}", self.rank)
-
-    def _exact(self, x: Ball) -> Ball:
-        return exact_bessel("k", self.order, self.scaled)(x)[self.rank]
+def _near(name: str, form: Form, times: int, exact: Exact, log_factor: Exact, x: Value, grade: Grade) -> SingularSeries:
+    pole = Fraction((-1) ** times * (0, 1, 1, 2)[form.pole_power])
+    return SingularSeries(
+        name, form, x, grade, end=FAR, pole=pole, exact=exact, log_factor=log_factor, error_scale=exact
+    )
 
 
-def _operator(name: str, order: int, scaled: bool) -> Primitive:
-    def pair(x: Value) -> tuple[Value, Value]:
-        return (k0e(x), k1e(x)) if scaled else (k0(x), k1(x))
+def _far(name: str, leading: LeadingTerm, exact: Exact, x: Value, grade: Grade) -> tuple[Value, Value]:
+    """The quotient that the leading term is a function of, and the relative correction to that term."""
+    numerator = x.format.round(leading.numerator)
 
-    primitive = Family("k", order, scaled, partial(_Formula, order, scaled), pair).primitive()
-    return register(
+    def target(root: Ball) -> tuple[Ball, Ball]:
+        ratio = exact(numerator / root**2) / leading.of(root**2, root)
+        return ratio - 1, ratio
+
+    quotient, largest = shared("quotient", numerator / x), sqrt(numerator / FAR)
+    polynomial = fit(f"{name}.far", grade, square_root(quotient), (0.0, largest), target, centre=largest / 2)
+    return quotient, shared("polynomial", polynomial)
+
+
+def _unscaled(order: int, times: int, x: Value, grade: Grade) -> Value:
+    def exact(x: Ball) -> Ball:
+        return exact_bessel("k", order)(x)[times]
+
+    def log_factor(x: Ball) -> Ball:
+        """K_n contains (-1)^(n+1) I_n log x."""
+        return (-1) ** (order + 1) * exact_bessel("i", order)(x)[times]
+
+    name, sign = derivative_name(f"k{order}", times), (-1) ** times
+    near = _near(name, UNSCALED_FORMS[order, times], times, exact, log_factor, x, grade)
+    quotient, correction = _far(name, inverse_root(pi() / 2, 0), lambda x: sign * x.exp() * exact(x), x, grade)
+    far = exponential(within_exp_limit(x), -1, grade).times(square_root(quotient), correction, sign / ROOT_SCALE)
+    usual = piecewise((x <= FAR, near.piece()), otherwise=far, ordinary=between(x, high=EXP_LIMIT[x.dtype]))
+    return near.extend(usual, at_zero=sign * inf)
+
+
+def _scaled(order: int, times: int, x: Value, grade: Grade) -> Value:
+    def exact(x: Ball) -> Ball:
+        return exact_bessel("k", order, scaled=True)(x)[times]
+
+    def log_factor(x: Ball) -> Ball:
+        of_i = exact_bessel("i", order)(x)
+        return (-1) ** (order + 1) * x.exp() * sum(comb(times, k) * of_i[k] for k in range(times + 1))
+
+    name, leading = derivative_name(f"k{order}e", times), inverse_root(pi() / 2, times)
+    near = _near(name, SCALED_FORMS[order, times], times, exact, log_factor, x, grade)
+    quotient, correction = _far(name, leading, exact, x, grade)
+    amplitude = leading.of(quotient, square_root(quotient))
+    usual = piecewise((x <= FAR, near.piece()), otherwise=fma(amplitude, correction, amplitude), ordinary=between(x))
+    return near.extend(usual, at_zero=(-1) ** times * inf)
+
+
+def _higher_of_k1(times: int, x: Value) -> Value:
+    size = at_least(abs(x), OVERFLOWN_BELOW)
+    return select(x < 0.0, nan, by_recurrences("k", 1, times, size, k0(size), k1(size)))
+
+
+def _higher_of_scaled(order: int, times: int, x: Value) -> Value:
+    size = at_least(abs(x), OVERFLOWN_BELOW)
+    near = by_recurrences("k", order, times, size, k0e(size), k1e(size), rate=1)
+    return select(x < 0.0, nan, select(abs(x) < K_INTEGRAL_FROM, near, by_laplaces_integral("k", order, times, abs(x))))
+
+
+k0: Primitive = Primitive("k0", partial(_unscaled, 0, 0), lambda x: -k1(x))
+k1: Primitive = differentiable("k1", partial(_unscaled, 1), _higher_of_k1)
+k0e: Primitive = differentiable("k0e", partial(_scaled, 0), partial(_higher_of_scaled, 0))
+k1e: Primitive = differentiable("k1e", partial(_scaled, 1), partial(_higher_of_scaled, 1))
+
+
+def _register(primitive: Primitive, order: int, scaled: bool) -> None:
+    register(
         Elementwise(
-            name,
+            primitive.name,
             f"The modified Bessel function of the second kind of order {order}{', times exp(x)' * scaled}.",
-            primitive if order or scaled else replace(primitive, derivative=lambda x: -k1(x)),
+            primitive,
             exact=exact_bessel("k", order, scaled),
             symmetry="undefined",
             at_zero=(inf, -inf, inf),
@@ -103,10 +106,10 @@ def _operator(name: str, order: int, scaled: bool) -> Primitive:
             ulps=4,
             edges=(FAR,),
         )
-    ).primitive
+    )
 
 
-k0: Primitive = _operator("k0", 0, False)
-k0e: Primitive = _operator("k0e", 0, True)
-k1: Primitive = _operator("k1", 1, False)
-k1e: Primitive = _operator("k1e", 1, True)
+_register(k0, 0, scaled=False)
+_register(k0e, 0, scaled=True)
+_register(k1, 1, scaled=False)
+_register(k1e, 1, scaled=True)

@@ -16,7 +16,7 @@ from ....scalar.value import Value, fma, lazily, select, square_root
 from .debye_logarithm import correction
 from .parts import DOUBLE, RADIUS, times_ln2
 
-LONG_FROM = 128.0  # above this order, the exponent needs more bits than below
+PRECISE_FROM = 128.0  # above this order, the exponent needs more bits than below
 ROOT_FROM = 2.0**24  # and above this one, two floats do not hold its terms closely enough where they cancel
 FAR_RADIUS = 32  # from here on, far fewer terms give every bit
 _HUGE, _SHRINK = 2.0**500, 2.0**-520
@@ -98,18 +98,18 @@ class Point:
         return self._unscaled(fma(-self.v, self.asinh(grade), self._w_less(shift)))
 
     @functools.cached_property
-    def long_w(self) -> DoubleWord:
+    def precise_w(self) -> DoubleWord:
         (v_square, v_low), (x_square, x_low) = two_product(self.v, self.v), two_product(self.x, self.x)
         square, rest = two_sum(v_square, x_square)
         # At a huge x the first two errors cancel exactly, and leave v^2 whole.
         return DoubleWord(self.w, ((fma(-self.w, self.w, square) + x_low) + (rest + v_low)) * (self.inverse * 0.5))
 
-    def _long_asinh(self) -> DoubleWord:
+    def _precise_asinh(self) -> DoubleWord:
         def target(square: Ball) -> tuple[Ball, Ball]:
             return (_atanh_tail(square) - 2 * square**0 / 3) / square, 4
 
         top, top_low = fast_two_sum(self.w, self.v)
-        top_low, difference = top_low + self.long_w.low, top - self.near
+        top_low, difference = top_low + self.precise_w.low, top - self.near
         total, total_low = fast_two_sum(self.near + self.near, difference)
         inverse = 1.0 / total
         s = difference * inverse
@@ -119,18 +119,18 @@ class Point:
         third, third_low = s.format.split(Fraction(2, 3))
         rest = fma(square, fit("debye.long_atanh", DOUBLE, square, _ATANH_SPAN, target).value, third_low)
         tail = DoubleWord(square, square_low) * s * DoubleWord(*fast_two_sum(s.like(third), rest))
-        is_high = self.order > LONG_FROM
+        is_high = self.order > PRECISE_FROM
         first = lazily(is_high, (s + s) + tail.high, s + s)
         second = lazily(is_high, ((s + s) - first + tail.high) + tail.low, s * square * self._tail(square, DOUBLE))
         return times_ln2(self.k, first, fma(s_low, horner(square, [2, 2, 2]), second))
 
-    def long_eta(self, shift: int, plus: Value) -> DoubleWord:
+    def precise_eta(self, shift: int, plus: Value) -> DoubleWord:
         """Eta and a small term, so closely that their exponential has nearly every bit."""
-        w = self.long_w
+        w = self.precise_w
         if shift:
             high, error = fast_two_sum(w.high, self.x * -shift)
             w = DoubleWord(high, error + w.low)
-        eta = self._long_asinh() * -self.v + w
+        eta = self._precise_asinh() * -self.v + w
         high, low = fast_two_sum(eta.high, fma(plus, self.scale, eta.low))
         high, is_huge = self._unscaled(high), self.order > ROOT_FROM
         if shift == 1:
@@ -149,15 +149,15 @@ class Point:
                 distance += term
         d, t = distance.rounded, self.c * self.c
         share = d / self.x
-        bend = horner(share, [0.5, (t + 2.0) * (1 / 6), horner(t, [1 / 4, 1 / 8, 1 / 8])])
-        slope = fma(share * bend, self.p * self.v, self._w_less(shift)) / self.x
+        curvature = horner(share, [0.5, (t + 2.0) * (1 / 6), horner(t, [1 / 4, 1 / 8, 1 / 8])])
+        slope = fma(share * curvature, self.p * self.v, self._w_less(shift)) / self.x
         return abs(share) < 2.0**-10, self._unscaled(d * slope)
 
     def exponent(self, shift: int) -> Value:
         """Eta in one float, so closely that its exponential keeps the bound of a derivative, or of float32."""
         eta = self.eta(shift, DOUBLE)
         if self.grade == DOUBLE:
-            return lazily(self.order > LONG_FROM, self.long_eta(shift, eta.like(0.0)).high, eta)
+            return lazily(self.order > PRECISE_FROM, self.precise_eta(shift, eta.like(0.0)).high, eta)
         return eta if shift == 1 else lazily(self.order > ROOT_FROM, select(*self._near_root(shift), eta), eta)
 
     def amplitude(self, sign: int) -> Value:
@@ -179,13 +179,13 @@ class Point:
     def log_derivative(self, sign: int, shift: int, by_v: int, by_x: int) -> Value:
         """Of log I or log K, less sign * shift * x."""
         x, c_square = self.argument, self.c * self.c
-        bend = -(self.p * (self.v / self.x)) / x
+        curvature = -(self.p * (self.v / self.x)) / x
         of_eta = {
             (0, 1): self.v / self.x * self.tangent if shift == 1 else self._w_less(shift) / self.x,
-            (0, 2): bend,
-            (0, 3): -bend * (c_square + 2.0) / x,
-            (0, 4): bend * horner(c_square, [6, 3, 3]) / x / x,
-            (0, 5): -bend * horner(c_square, [24, 12, 9, 15]) / x / x / x,
+            (0, 2): curvature,
+            (0, 3): -curvature * (c_square + 2.0) / x,
+            (0, 4): curvature * horner(c_square, [6, 3, 3]) / x / x,
+            (0, 5): -curvature * horner(c_square, [24, 12, 9, 15]) / x / x / x,
             (1, 0): -self.asinh(self.grade),
             (1, 1): self.p / x,
             (1, 2): -self.p * (c_square + 1.0) / x / x,

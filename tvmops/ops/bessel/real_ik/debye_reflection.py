@@ -18,7 +18,7 @@ from .debye_point import Point, exponential_factor
 from .i_near_zero import one_plus
 from .parts import DOUBLE, EXPONENT_LIMIT, Quantity, normal_exp, normal_log, power_slope, reciprocal_gamma, times_exp
 
-EVERY_BIT = 49  # terms of the expansion below 2^-49 / w add up to a few ULP
+PRECISE_BITS = 49  # terms of the expansion below 2^-49 / w add up to a few ULP
 _OVERWHELMING = 2.0**400
 
 
@@ -32,10 +32,10 @@ def sines(v: Value, times: int, grade: Grade) -> list[Value]:
 class _Terms:
     """The term of K over that of I is `share` = weights[0] e^gap. The other weights are derivatives of the first."""
 
-    def __init__(self, v: Value, x: Value, by_v: int, wanted: Value) -> None:
-        self.point, self.wanted = Point(v, x, DOUBLE), wanted
-        of_i, of_k = (self.point.correction(sign, bits=EVERY_BIT) for sign in (1, -1))
-        eta = self.point.long_eta(0, (of_i - of_k) * 0.5)
+    def __init__(self, v: Value, x: Value, by_v: int, lanes: Value) -> None:
+        self.point, self.lanes = Point(v, x, DOUBLE), lanes
+        of_i, of_k = (self.point.correction(sign, bits=PRECISE_BITS) for sign in (1, -1))
+        eta = self.point.precise_eta(0, (of_i - of_k) * 0.5)
         self.gap = DoubleWord(eta.high * -2.0, eta.low * -2.0)
         self.weights = [sine * pi() for sine in sines(v, by_v, DOUBLE)]
         self.share = times_exp(self.weights[0], self.gap, DOUBLE)
@@ -45,7 +45,7 @@ class _Terms:
     def logarithm(self) -> Value:
         point, share, log = self.point, self.share, normal_log(DOUBLE)
         only_k = abs(share) > _OVERWHELMING
-        total = select(only_k, self.weights[0], one_plus(share, point.order, point.argument, self.product, self.wanted))
+        total = select(only_k, self.weights[0], one_plus(share, point.order, point.argument, self.product, self.lanes))
         result = fma(self.gap.high, select(only_k, 0.5, share.like(-0.5)), log(point.amplitude(1) * total))
         return select(total > 0.0, result + self.even, select(total < 0.0, math.nan, share.like(-math.inf)))
 
@@ -55,7 +55,7 @@ class _Terms:
         # The numerator is I of order 1 - v. Its share has the other sign, so only one of the two can cancel.
         above, is_above = share * (of_k / of_i), share > 0.0
         product = select(is_above, self.product * of_i * -of_k, self.product)
-        total = one_plus(select(is_above, above, share), select(is_above, v - 1.0, v), x, product, self.wanted)
+        total = one_plus(select(is_above, above, share), select(is_above, v - 1.0, v), x, product, self.lanes)
         quotient = select(is_above, total, above + 1.0) / select(is_above, share + 1.0, total)
         return select(abs(share) > _OVERWHELMING, of_k, of_i * quotient)
 
@@ -96,9 +96,9 @@ class _Terms:
         return result if is_ratio else select(self.share < -1.0, math.nan, result)
 
 
-def log_of_reflected(wanted: Quantity, v: Value, x: Value, lanes: Value) -> Value:
+def log_of_reflected(quantity: Quantity, v: Value, x: Value, lanes: Value) -> Value:
     """The logarithm or the ratio at the order -v, in the `lanes` that need it."""
-    terms, (_, form, by_v, by_x) = _Terms(v, x, wanted.by_v, lanes), wanted
+    terms, (_, form, by_v, by_x) = _Terms(v, x, quantity.by_v, lanes), quantity
     if by_v + by_x == 0:
         return terms.ratio() if form == "ratio" else terms.logarithm()
     result = terms.derivative(form == "ratio", by_v, by_x)

@@ -62,7 +62,7 @@ def _sine(angle: DoubleWord) -> DoubleWord:
 
 def _log_of_share(v: Value, x: Value) -> Value:
     """log(2 |sin(pi v)|) - 2 eta, less twice the odd terms of the expansion."""
-    zero, w = x.like(0.0), Point(v, x, DOUBLE).long_w
+    zero, w = x.like(0.0), Point(v, x, DOUBLE).precise_w
     u = DoubleWord(x.like(1.0), zero) / w
     u_square, p_square, series = u * u, u * u * v * v, logarithm_series(7)
     odd = DoubleWord(zero, zero)

@@ -75,7 +75,7 @@ def ratio_series(v: Value, whole: Value, x: Value, lanes: Value) -> tuple[Value,
     return next_total * 0.5, total
 
 
-def long_series(v: Value, whole: Value, x: Value, lanes: Value, grade: Grade) -> Value:
+def precise_series(v: Value, whole: Value, x: Value, lanes: Value, grade: Grade) -> Value:
     """I_v / (x / 2)^v in the given lanes, summed in two floats, since the terms of a negative order cancel."""
     quarter_square = DoubleWord.product(x * 0.5, x * 0.5)
 
@@ -98,7 +98,7 @@ def long_series(v: Value, whole: Value, x: Value, lanes: Value, grade: Grade) ->
 def series_value(v: Value, whole: Value, x: Value, grade: Grade) -> Value:
     """I_v / (x / 2)^v, with a relative error even beside the zero that a negative order may have."""
     cancels = (v < -1.0) & (x < 1.0 - v)
-    return lazily(cancels, long_series(v, whole, x, cancels, grade), power_series(v, whole, x, grade, False)[0])
+    return lazily(cancels, precise_series(v, whole, x, cancels, grade), power_series(v, whole, x, grade, False)[0])
 
 
 def differentiated_series(

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -17,7 +18,7 @@ DOUBLE = GRADES["float64"]
 WIDENED = Grade("widened", "float64", 2.0**-32)  # for a float32 result
 # Debye's expansion serves where hypot(v, x) is at least this. It cannot do better than exp(-2 hypot(v, x)).
 RADIUS = {DOUBLE: 20.0, WIDENED: 12.0}
-HIGHEST_BY_X = 4  # each derivative magnifies what Debye's expansion leaves out at the radius
+MOST_BY_X = 4  # each derivative magnifies what Debye's expansion leaves out at the radius
 EXPONENT_LIMIT = 1416.0  # half of it gives a normal float
 
 
@@ -35,12 +36,17 @@ class Quantity(NamedTuple):
         return self.form in ("plain", "scaled")
 
     @property
+    def shift(self) -> int:
+        """How many times x is taken from the exponent."""
+        return int(self.form == "scaled")
+
+    @property
     def is_order_slope(self) -> bool:
         """Whether it is a first derivative by v that is tiny near v = 0, as the ratio's is not."""
         return self.by_v == 1 and self.form != "ratio"
 
-    def needs_every_bit(self, grade: Grade) -> bool:
-        """Whether it is a float64 value that is an exponential, and so needs its exponent in two floats."""
+    def is_precise(self, grade: Grade) -> bool:
+        """Whether it needs nearly every bit of a float64 exponential, and so a double word for the exponent."""
         return grade == DOUBLE and self.is_exponential and self.by_v + self.by_x == 0
 
 
@@ -71,7 +77,7 @@ def times_exp(amplitude: Value, exponent: Value | DoubleWord, grade: Grade) -> V
 
 
 def times_exponential(derivatives: Sequence[Value], rate: Value) -> Value:
-    """From f, f' and so on, the last of these derivatives for e^(rate x) f, over e^(rate x)."""
+    """Given f, f', ... up to the n-th derivative: the n-th derivative of e^(rate x) f, divided by e^(rate x)."""
     times = len(derivatives) - 1
     return horner(rate, [each * math.comb(times, k) for k, each in enumerate(reversed(derivatives))])
 
@@ -84,6 +90,20 @@ def power_slope(v: Value, x: Value, by_v: int, by_x: int) -> Value:
     for k in range(1, by_x + 1):
         result = result / x * -k
     return result
+
+
+def finite_order(v: Value, x: Value) -> tuple[Value, Value, Value]:
+    """Whether I and K have a value or a limit, and a finite |v| and an |x| that give it.
+
+    An infinite order outgrows every finite x, as the largest float outgrows 1.
+    """
+    is_defined = (abs(v) < math.inf) | (abs(v).equals(math.inf) & (abs(x) < math.inf))
+    return is_defined, at_most(abs(v), sys.float_info.max), select(abs(v) < math.inf, abs(x), 1.0)
+
+
+def infinite_unless_zero(result: Value) -> Value:
+    """The limit at x = 0, where a method gives only its sign."""
+    return select(result.equals(0.0), result, result * math.inf)
 
 
 def is_within(radius: float, v: Value, x: Value) -> Value:

@@ -1,4 +1,7 @@
-"""I where hypot(v, x) is small: by its power series, and the ratio by its continued fraction."""
+"""I where hypot(v, x) is small: by its power series, and the ratio by its continued fraction.
+
+All take x >= 0. The logarithm and the ratio take a negative integer order only in a derivative by v.
+"""
 
 import functools
 import math
@@ -9,7 +12,7 @@ from ....scalar.formats import Grade
 from ....scalar.forward import derivatives
 from ....scalar.value import Value, at_least, fma, lazily, repeat, select
 from ....scalar.whole_numbers import nearest_integer, round_nonnegative
-from .i_series import PER_TURN, differentiated_series, long_series, power_series, ratio_series, series_value
+from .i_series import PER_TURN, differentiated_series, power_series, precise_series, ratio_series, series_value
 from .parts import (
     DOUBLE,
     RADIUS,
@@ -22,7 +25,7 @@ from .parts import (
     times_exponential,
 )
 
-_FAINT, _BOOST_BITS = 2.0**-900, 128
+_TINY_ORDER, _BOOST_BITS = 2.0**-900, 128
 
 
 def _fraction(v: Value, x: Value, turns: Value, by_x: int, grade: Grade) -> Value:
@@ -46,7 +49,7 @@ def _ratio_by_series(v: Value, x: Value, by_v: int, by_x: int, lanes: Value) -> 
     """For v <= -1, where the continued fraction is unstable."""
     whole = nearest_integer(v)
     if by_v + by_x == 0:
-        this, following = (long_series(v + k, whole + k, x, lanes, DOUBLE) for k in (0.0, 1.0))
+        this, following = (precise_series(v + k, whole + k, x, lanes, DOUBLE) for k in (0.0, 1.0))
         return x * (following / this * 0.5)
 
     def function(v: Value, x: Value) -> list[Value]:
@@ -59,7 +62,7 @@ def _ratio_by_series(v: Value, x: Value, by_v: int, by_x: int, lanes: Value) -> 
     return derivatives(lambda x: function(v, x), x, by_x - 1)[-1][0]
 
 
-def _ratio(v: Value, x: Value, by_v: int, by_x: int, grade: Grade) -> Value:
+def small_ratio(v: Value, x: Value, by_v: int, by_x: int, grade: Grade) -> Value:
     # Enough turns to forget the start: a float64 needs 30 steps at x = 20, and 8 at x = 1.
     turns = round_nonnegative(fma(x, 0.3, select(v < 0.0, 3.5, x.like(2.5))))
     if by_x > 2:
@@ -69,15 +72,15 @@ def _ratio(v: Value, x: Value, by_v: int, by_x: int, grade: Grade) -> Value:
     return lazily(v <= -1.0, _ratio_by_series(v, x, by_v, by_x, v <= -1.0), result)
 
 
-def _logarithm(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
-    by_v, by_x, whole = wanted.by_v, wanted.by_x, nearest_integer(v)
+def small_log_i(quantity: Quantity, v: Value, x: Value, grade: Grade) -> Value:
+    by_v, by_x, whole = quantity.by_v, quantity.by_x, nearest_integer(v)
 
     def function(v: Value) -> list[Value]:
         return [fma(v, log_of_half(x, grade), normal_log(grade)(*power_series(v, whole, x, grade, False)))]
 
     if by_x:
         of_power = power_slope(v, x, by_v, by_x - 1)
-        result = (of_power if by_v else select(v.equals(0.0), 0.0, of_power)) + _ratio(v, x, by_v, by_x - 1, grade)
+        result = (of_power if by_v else select(v.equals(0.0), 0.0, of_power)) + small_ratio(v, x, by_v, by_x - 1, grade)
     else:
         result = derivatives(function, v, by_v)[-1][0]
     if by_v + by_x:
@@ -89,11 +92,11 @@ def _logarithm(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
 
 
 def _high_derivative(
-    wanted: Quantity, v: Value, whole: Value, x: Value, boost: Value, grade: Grade
+    quantity: Quantity, v: Value, whole: Value, x: Value, boost: Value, grade: Grade
 ) -> tuple[Value, Value]:
     """A third or higher derivative by x, as a multiple of the lowest power of x / 2 that is present, and that power."""
-    ranks = range(wanted.by_x + 1) if wanted.form == "scaled" else [wanted.by_x]
-    found = [differentiated_series(v, whole, x, rank, boost, grade) for rank in ranks]
+    counts = range(quantity.by_x + 1) if quantity.form == "scaled" else [quantity.by_x]
+    found = [differentiated_series(v, whole, x, times, boost, grade) for times in counts]
     most = functools.reduce(at_least, [drop for _, drop in found])
     terms = [
         math.prod((select(most - drop > i, x * 0.5, 1.0) for i in range(len(found) - 1)), start=each)
@@ -111,44 +114,56 @@ def _from_lowest_power(coefficients: list[Value], v: Value, x: Value) -> tuple[V
     return amplitude, power
 
 
-def _exponential(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
-    scaled, by_v, by_x = wanted.form == "scaled", wanted.by_v, wanted.by_x
-    whole = round_nonnegative(abs(v))
-    if not by_v:
-        v = select(whole.equals(-v), whole, v)  # the series of a negative integer begins with zeros
-    whole, log = select(v < 0.0, -whole, whole), log_of_half(x, grade)
-    # A derivative by x has the order as a factor, and the product must not be subnormal.
-    faint = (abs(v) < _FAINT) & ~v.equals(0.0)
-    boost = select(faint, 2.0**_BOOST_BITS, x.like(1.0))
+def _coefficients(quantity: Quantity, v: Value, whole: Value, x: Value, boost: Value, grade: Grade) -> list[Value]:
+    """Of (x / 2)^v, (x / 2)^(v - 1) and so on, in the value or one of the first two derivatives by x."""
+    if not quantity.by_x:
+        return power_series(v, whole, x, grade, False) if quantity.by_v else [series_value(v, whole, x, grade)]
+    a, b = (each * boost for each in power_series(v, whole, x, grade, True))
+    lowest = v * (v - 1.0) * a * 0.25
+    return {
+        ("plain", 1): [x * b, v * a * 0.5],
+        ("scaled", 1): [fma(x, b, -a), v * a * 0.5],
+        ("plain", 2): [a - b, x.like(0.0), lowest],
+        ("scaled", 2): [fma(fma(-x, b, a), 2.0, -b), -v * a, lowest],
+    }[quantity.form, quantity.by_x]
 
-    def coefficients(v: Value) -> list[Value]:
-        """Of (x / 2)^v, (x / 2)^(v - 1) and so on, in the derivative by x."""
-        if not by_x:
-            return power_series(v, whole, x, grade, False) if by_v else [series_value(v, whole, x, grade)]
-        a, b = (each * boost for each in power_series(v, whole, x, grade, True))
-        if by_x == 1:
-            return [fma(x, b, -a) if scaled else x * b, v * a * 0.5]
-        lowest = v * (v - 1.0) * a * 0.25
-        return [fma(fma(-x, b, a), 2.0, -b), -v * a, lowest] if scaled else [a - b, x.like(0.0), lowest]
 
-    if by_x > 2:
-        amplitude, power = _high_derivative(wanted, v, whole, x, boost, grade)
-    else:
-        # Leibniz's rule, with the powers of the logarithm that differentiating (x / 2)^v brings.
-        found, *higher = derivatives(coefficients, v, by_v) if by_v else [coefficients(v)]
-        for i, row in enumerate(higher, 1):
-            found = [fma(total, log, term * math.comb(by_v, i)) for total, term in zip(found, row, strict=True)]
-        amplitude, power = _from_lowest_power(found, v, x)
-    at_zero = select(power > 0.0, -math.inf, select(power < 0.0, math.inf, x.like(math.inf if by_v else 0.0)))
-    if wanted.needs_every_bit(grade):
-        long = precise_log(x, 1) * power + -x if scaled else precise_log(x, 1) * power
-        return times_exp(amplitude, DoubleWord.select(x.equals(0.0), DoubleWord(at_zero, x), long), grade)
+def _low_derivative(
+    quantity: Quantity, v: Value, whole: Value, x: Value, boost: Value, grade: Grade
+) -> tuple[Value, Value]:
+    """As `_high_derivative`, for the others. By v, it is Leibniz's rule with the logarithms that (x / 2)^v brings."""
+    found, *higher = derivatives(lambda v: _coefficients(quantity, v, whole, x, boost, grade), v, quantity.by_v)
+    log = log_of_half(x, grade)
+    for i, row in enumerate(higher, 1):
+        found = [fma(total, log, term * math.comb(quantity.by_v, i)) for total, term in zip(found, row, strict=True)]
+    return _from_lowest_power(found, v, x)
+
+
+def _times_power(
+    quantity: Quantity, amplitude: Value, power: Value, x: Value, is_boosted: Value, grade: Grade
+) -> Value:
+    """amplitude * (x / 2)^power, times e^-x if it is scaled."""
+    scaled, log = quantity.form == "scaled", log_of_half(x, grade)
+    at_zero = select(power > 0.0, -math.inf, select(power < 0.0, math.inf, x.like(math.inf if quantity.by_v else 0.0)))
+    if quantity.is_precise(grade):
+        precise = precise_log(x, 1) * power + -x if scaled else precise_log(x, 1) * power
+        return times_exp(amplitude, DoubleWord.select(x.equals(0.0), DoubleWord(at_zero, x), precise), grade)
     exponent = select(x.equals(0.0), at_zero, fma(power, log, -x) if scaled else power * log)
-    return times_exp(amplitude, select(faint, exponent - _BOOST_BITS * ln2(), exponent) if by_x else exponent, grade)
+    if quantity.by_x:
+        exponent = select(is_boosted, exponent - _BOOST_BITS * ln2(), exponent)
+    return times_exp(amplitude, exponent, grade)
 
 
-def small_i(wanted: Quantity, v: Value, x: Value, grade: Grade) -> Value:
-    """For x >= 0, within the radius. The logarithm and the ratio take a negative integer only in a derivative by v."""
-    if wanted.form == "ratio":
-        return _ratio(v, x, wanted.by_v, wanted.by_x, grade)
-    return (_exponential if wanted.is_exponential else _logarithm)(wanted, v, x, grade)
+def small_i(quantity: Quantity, v: Value, x: Value, grade: Grade) -> Value:
+    """Plain or scaled."""
+    whole = round_nonnegative(abs(v))
+    if not quantity.by_v:
+        v = select(whole.equals(-v), whole, v)  # the series of a negative integer begins with zeros
+    # A derivative by x has the order as a factor. A tiny one is boosted, so that the product is not subnormal.
+    is_tiny = (abs(v) < _TINY_ORDER) & ~v.equals(0.0)
+    boost, method = (
+        select(is_tiny, 2.0**_BOOST_BITS, x.like(1.0)),
+        _high_derivative if quantity.by_x > 2 else _low_derivative,
+    )
+    amplitude, power = method(quantity, v, select(v < 0.0, -whole, whole), x, boost, grade)
+    return _times_power(quantity, amplitude, power, x, is_tiny, grade)

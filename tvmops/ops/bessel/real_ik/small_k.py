@@ -6,6 +6,7 @@ Those two come from Temme's series below x = 1, and from polynomials in mu^2 and
 import functools
 import math
 import operator
+from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -39,19 +40,26 @@ class _Start(NamedTuple):
     second: Value
     gain: Value
     weight: Value
-    fall: Value
+    descent: Value
     """-x K_mu', with the factor of y_0. It is built from mu^2, as y_0 is."""
 
 
-def _temme(every_bit: bool, mu: Value, x: Value, grade: Grade) -> _Start:
+def _power(mu: Value, x: Value, grade: Grade) -> tuple[Value, Value, Value]:
+    """log(2 / x), its product with mu, and (2 / x)^mu."""
+    log = -log_of_half(x, grade)
+    return log, mu * log, normal_exp(grade)(mu * log)
+
+
+def _precise_power(mu: Value, x: Value, grade: Grade) -> tuple[Value, Value, Value]:
+    sigma = precise_log(x, 1) * -mu
+    growth = normal_exp(grade)(sigma.high)
+    return -precise_log(x, 1).high, sigma.high, fma(growth, sigma.low, growth)
+
+
+def _temme(mu: Value, x: Value, log: Value, sigma: Value, growth: Value, grade: Grade) -> _Start:
     """y_k = K_(mu+k) (x / 2)^k. y_0 is built from mu^2, so that its derivative does not cancel near mu = 0."""
-    log, square, quarter_square = -log_of_half(x, grade), mu * mu, x * x * 0.25
-    sigma, gamma = mu * log, reciprocal_gamma(mu, grade)
-    growth, near_zero = normal_exp(grade)(sigma), abs(sigma) < 0.5
-    if every_bit:
-        long_sigma = precise_log(x, 1) * -mu
-        log, sigma, growth = -precise_log(x, 1).high, long_sigma.high, normal_exp(grade)(long_sigma.high)
-        growth, near_zero = fma(growth, long_sigma.low, growth), abs(sigma) < 0.5
+    square, quarter_square = mu * mu, x * x * 0.25
+    gamma, near_zero = reciprocal_gamma(mu, grade), abs(sigma) < 0.5
 
     def taylor(start: int) -> Value:
         return horner(sigma * sigma, [Fraction(1, math.factorial(n)) for n in range(start, 16, 2)])
@@ -70,10 +78,10 @@ def _temme(every_bit: bool, mu: Value, x: Value, grade: Grade) -> _Start:
         return [k + 1.0, size * quarter_square / (k * k), f, both, p, *map(operator.add, sums, terms)]
 
     one = x.like(1.0)
-    *_, first, second, fall = repeat(
+    *_, first, second, descent = repeat(
         "temme", 11, [one, one, f, both, p, f, p, both], lambda _, size, *__: size > grade.tolerance, step
     )
-    return _Start(first, second, one, quarter_square, fall)
+    return _Start(first, second, one, quarter_square, descent)
 
 
 def _in_powers_of_mu(slope: bool, count: int, root: Ball) -> list[Ball]:
@@ -120,78 +128,96 @@ def _fitted(mu: Value, x: Value, grade: Grade) -> _Start:
     return _Start(value * root, second * root, inverse + inverse, x.like(1.0), fma(x, value, slope) * root)
 
 
-def _high_derivative(wanted: Quantity, x: Value, square: Value, y: Value, fall: Value) -> Value:
+def _high_derivative(quantity: Quantity, x: Value, square: Value, y: Value, descent: Value) -> Value:
     """x^n times the n-th derivative by x, where `square` is v^2 + x^2."""
-    plain = by_bessels_equation(y, -fall, wanted.by_x, square, x * x, x.like(1.0))
-    if wanted.form != "log":
-        return times_exponential(plain, x) if wanted.form == "scaled" else plain[-1]
+    plain = by_bessels_equation(y, -descent, quantity.by_x, square, x * x, x.like(1.0))
+    if quantity.form != "log":
+        return times_exponential(plain, x) if quantity.form == "scaled" else plain[-1]
     logs: list[Value] = []
     for m, each in enumerate(plain[1:]):  # Leibniz's rule on K' = K (log K)', solved for the highest
         logs.append(sum((log * plain[m - k] * -math.comb(m, k) for k, log in enumerate(logs)), each) / y)
     return logs[-1]
 
 
-def _from_start(
-    wanted: Quantity,
-    v: Value,
-    x: Value,
-    grade: Grade,
-    by_series: bool,
-) -> Value:
-    whole, scaled, by_x = round_nonnegative(v), wanted.form == "scaled", wanted.by_x
-    every_bit = wanted.needs_every_bit(grade)
+def _upward(start: _Start, mu: Value, whole: Value, grade: Grade) -> tuple[Value, Value]:
+    """y at the orders mu + whole and the next."""
 
-    def amplitude(mu: Value) -> list[Value]:
-        first, second, gain, weight, first_fall = (
-            _temme(every_bit, mu, x, grade) if by_series else _fitted(mu, x, grade)
-        )
+    def step(k: Value, y: Value, above: Value) -> tuple[Value, Value, Value]:
+        next_y = fma((mu + k) * start.gain, above, start.weight * y)
+        return k + 2.0, next_y, fma((mu + (k + 1.0)) * start.gain, next_y, start.weight * above)
 
-        def step(k: Value, y: Value, above: Value) -> tuple[Value, Value, Value]:
-            next_y = fma((mu + k) * gain, above, weight * y)
-            return k + 2.0, next_y, fma((mu + (k + 1.0)) * gain, next_y, weight * above)
+    initial = [mu.like(1.0), start.first, start.second]
+    k, y, above = repeat("upward", int(RADIUS[grade]) // 2, initial, lambda k, *_: k < whole, step)
+    # Each turn takes two steps. An odd order ends one step short, so its last step is taken here.
+    is_short = k.equals(whole)
+    return select(is_short, above, y), select(is_short, step(k, y, above)[1], above)
 
-        # Two steps to a turn. An odd order ends one step short, so the last step is taken here.
-        k, y, above = repeat(
-            "upward", int(RADIUS[grade]) // 2, [x.like(1.0), first, second], lambda k, *_: k < whole, step
-        )
-        short = k.equals(whole)
-        y, above = select(short, above, y), select(short, step(k, y, above)[1], above)
-        v = mu + whole
-        if every_bit and not by_series:  # all was computed from 1 / x, whose rounding each step has magnified
-            return [fma(fma(x, above - y, -v * y), fma(gain * -0.5, x, 1.0), y)]
-        fall = fma(-v, y, above * 2.0 / gain)  # -x K'
-        if wanted.by_v:  # whose derivative by v would cancel toward v = 0
-            fall = select(whole.equals(0.0), first_fall, fall)
-        square = fma(v, v, x * x)
-        if by_x > 2:
-            return [_high_derivative(wanted, x, square, y, fall)]
-        if wanted.form == "log":
-            rate = fall / y
-            return [[normal_log(grade)(y), -rate, fma(-rate, rate, square) + rate][by_x]]
-        if scaled:
-            return [[y, fma(x, y, -fall), fma(fma(x, y, -2.0 * fall), x, fma(square, y, fall))][by_x]]
-        return [[y, -fall, fma(square, y, fall)][by_x]]
 
-    (result,) = derivatives(amplitude, v - whole, wanted.by_v)[-1]
-    for _ in range(by_x):
+def _derivative_by_x(quantity: Quantity, start: _Start, mu: Value, whole: Value, x: Value, grade: Grade) -> Value:
+    """x^n times the n-th one, for any n. It has the factor that y has."""
+    (y, above), v = _upward(start, mu, whole, grade), mu + whole
+    descent, square = fma(-v, y, above * 2.0 / start.gain), fma(v, v, x * x)  # the first is -x K'
+    if quantity.by_v:  # that formula's derivative by v would cancel toward v = 0
+        descent = select(whole.equals(0.0), start.descent, descent)
+    if quantity.by_x > 2:
+        return _high_derivative(quantity, x, square, y, descent)
+    rate, second = descent / y, fma(square, y, descent)
+    return {
+        "plain": [y, -descent, second],
+        "scaled": [y, fma(x, y, -descent), fma(fma(x, y, -2.0 * descent), x, second)],
+        "log": [normal_log(grade)(y), -rate, fma(-rate, rate, square) + rate],
+    }[quantity.form][quantity.by_x]
+
+
+def _amplitude(quantity: Quantity, start_at: Callable[[Value], _Start], v: Value, x: Value, grade: Grade) -> Value:
+    """The quantity, with the factor that y has."""
+    whole = round_nonnegative(v)
+    (result,) = derivatives(
+        lambda mu: [_derivative_by_x(quantity, start_at(mu), mu, whole, x, grade)], v - whole, quantity.by_v
+    )[-1]
+    for _ in range(quantity.by_x):
         result = result / x
-    exponent = -whole * log_of_half(x, grade) if by_series else -x
-    if wanted.form == "log":
-        return result if wanted.by_v + by_x else result + exponent
-    if scaled and not by_series:
-        return result
-    if every_bit and by_series:
-        power = precise_log(x, 1) * -whole
-        return times_exp(result, power + x if scaled else power, grade)
-    return times_exp(result, exponent + x if scaled else exponent, grade)
+    return result
 
 
-def small_k(wanted: Quantity, v: Value, x: Value, within: Value, grade: Grade, otherwise: Value) -> Value:
+def _by_series(quantity: Quantity, v: Value, x: Value, grade: Grade) -> Value:
+    power = _precise_power if quantity.is_precise(grade) else _power
+    amplitude = _amplitude(quantity, lambda mu: _temme(mu, x, *power(mu, x, grade), grade), v, x, grade)
+    whole = round_nonnegative(v)
+    if quantity.form == "log":
+        return amplitude if quantity.by_v + quantity.by_x else amplitude + -whole * log_of_half(x, grade)
+    exponent = precise_log(x, 1) * -whole if quantity.is_precise(grade) else -whole * log_of_half(x, grade)
+    return times_exp(amplitude, exponent + x if quantity.form == "scaled" else exponent, grade)
+
+
+def _precise_scaled_value(v: Value, x: Value, grade: Grade) -> Value:
+    """The recurrence runs on 1 / x, and each step magnifies its rounding. A step along the slope undoes that."""
+    whole = round_nonnegative(v)
+    mu = v - whole
+    start = _fitted(mu, x, grade)
+    y, above = _upward(start, mu, whole, grade)
+    return fma(fma(x, above - y, -(mu + whole) * y), fma(start.gain * -0.5, x, 1.0), y)
+
+
+def _by_fits(quantity: Quantity, v: Value, x: Value, grade: Grade) -> Value:
+    if quantity.is_precise(grade):
+        amplitude = _precise_scaled_value(v, x, grade)
+    else:
+        amplitude = _amplitude(quantity, lambda mu: _fitted(mu, x, grade), v, x, grade)
+    if quantity.form == "log":
+        return amplitude if quantity.by_v + quantity.by_x else amplitude + -x
+    return amplitude if quantity.form == "scaled" else times_exp(amplitude, -x, grade)
+
+
+def small_k(quantity: Quantity, v: Value, x: Value, within: Value, grade: Grade, otherwise: Value) -> Value:
     """For v >= 0 and x >= 0 where `within` says that they are within the radius, and `otherwise` elsewhere."""
     low, high = within & (x < SERIES_BELOW), within & (x >= SERIES_BELOW)
-    if (wanted.form, wanted.by_v) == ("log", 2):  # it has long reached its limit, and the powers of log x would cancel
+    if (quantity.form, quantity.by_v) == (
+        "log",
+        2,
+    ):  # it has long reached its limit, and the powers of log x would cancel
         x = select(v > 0.5, at_least(x, 2.0**-70), x)
     # The other lanes get arguments that end the loops at once.
-    series = _from_start(wanted, select(low, v, 0.0), select(low, x, 0.0), grade, by_series=True)
-    fitted = _from_start(wanted, select(high, v, 0.0), x, grade, by_series=False)
+    series = _by_series(quantity, select(low, v, 0.0), select(low, x, 0.0), grade)
+    fitted = _by_fits(quantity, select(high, v, 0.0), x, grade)
     return lazily(low, series, lazily(high, fitted, otherwise))
