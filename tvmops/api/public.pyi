@@ -39,6 +39,9 @@ def iv(v: Any, x: Any, out: Any = None) -> Any:
 def iv_ratio(v: Any, x: Any, out: Any = None) -> Any:
     """I_(v+1)(x) / I_v(x), for |v| up to 10^6. The order is a real number from -1,000,000 to 1,000,000. Types kept:
     float16, bfloat16, float32, float64."""
+def iv_ratio_c(v: Any, x: Any, out: Any = None) -> Any:
+    """1 - iv_ratio(v, x), accurate also where the ratio nears 1, for |v| up to 10^6. The order is a real number from
+    -1,000,000 to 1,000,000. Types kept: float16, bfloat16, float32, float64."""
 def ive(v: Any, x: Any, out: Any = None) -> Any:
     """exp(-|x|) I_v(x), for a real order v. The order is a real number. Types kept: float16, bfloat16, float32,
     float64, complex64, complex128."""
@@ -46,6 +49,8 @@ def j0(x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of order 0. Types kept: float16, bfloat16, float32, float64."""
 def j1(x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of order 1. Types kept: float16, bfloat16, float32, float64."""
+def jinc(x: Any, out: Any = None) -> Any:
+    """2 J1(x) / x, which is 1 at 0. Types kept: float16, bfloat16, float32, float64."""
 def jn(v: Any, x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of integer order n. The order is an integer from -10,000 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""

@@ -20,7 +20,7 @@ from math import inf, nan
 from ..scalar.elementary import log_anywhere
 from ..scalar.fits import Ball, exact_constant, fit, pi
 from ..scalar.formats import GRADES, Grade
-from ..scalar.intervals import piecewise, shared, with_intervals
+from ..scalar.intervals import piecewise, shared
 from ..scalar.polynomial import Polynomial, horner
 from ..scalar.value import Primitive, Value, fma, lazily, select
 from ..scalar.whole_numbers import round_nonnegative
@@ -109,8 +109,7 @@ def _gammaln_negative(x: Value, at_minus_x: Value) -> Value:
 def _gammaln(x: Value, grade: Grade) -> Value:
     wide = x.astype("float64")
     negative = _gammaln_negative(wide, _gammaln_positive(abs(wide), _DOUBLE))
-    result = lazily(x < 0.0, negative.astype(x.dtype), _gammaln_positive(abs(x), GRADES[x.dtype]))
-    return with_intervals(result, [x > _GAMMALN_EDGES[1], x >= 0.0])
+    return lazily(x < 0.0, negative.astype(x.dtype), _gammaln_positive(abs(x), GRADES[x.dtype]))
 
 
 def _digamma_near_zero(x: Value, grade: Grade) -> Value:
@@ -164,7 +163,7 @@ def _digamma(x: Value, grade: Grade) -> Value:
     at_positive = _digamma_positive(select(wide < 0.0, 1.0 - wide, wide), _DOUBLE)
     negative = select(_past_pole(wide).equals(0.0), nan, at_positive - _cotangent(wide)).astype(x.dtype)
     usual = at_positive if x.dtype == "float64" else _digamma_positive(x, GRADES[x.dtype])
-    return with_intervals(lazily(x < 0.0, negative, usual), [x > _DIGAMMA_EDGES[1], x >= 0.0])
+    return lazily(x < 0.0, negative, usual)
 
 
 @functools.cache

@@ -34,11 +34,11 @@ def _formula(quantity: Quantity, narrow_v: Value, narrow_x: Value, grade: Grade)
 
 
 @functools.cache
-def _primitive(name: str, quantity: Quantity) -> Primitive:
+def primitive_of(name: str, quantity: Quantity) -> Primitive:
     def rule(by_v: int, by_x: int) -> Callable[[Value, Value], Value] | None:
         if by_v + by_x > (2 if by_v else MOST_DERIVATIVES if quantity.form == "plain" else MOST_BY_X):
             return None
-        return lambda v, x: _primitive(name, quantity._replace(by_v=by_v, by_x=by_x))(v, x)
+        return lambda v, x: primitive_of(name, quantity._replace(by_v=by_v, by_x=by_x))(v, x)
 
     by_v, by_x = quantity.by_v, quantity.by_x
     label = f"{name}_d{'v' * by_v}{'x' * by_x}" if by_v + by_x else name
@@ -52,7 +52,7 @@ def _scaled(sign: int, v: Ball, x: Ball) -> Ball:
     return size - 2 / v.pi() * v.sin_pi() * _scaled(-1, v, x) * (-2 * x).exp() if v < 0 else size
 
 
-def _exact(quantity: Quantity, v: Ball, x: Ball) -> tuple[Ball, Ball, Ball]:
+def exact_values(quantity: Quantity, v: Ball, x: Ball) -> tuple[Ball, Ball, Ball]:
     sign = quantity.sign
     this, following = _scaled(sign, v, x), _scaled(sign, v + 1, x)
     ratio = following / this
@@ -78,8 +78,8 @@ def _register(name: str, quantity: Quantity, summary: str) -> None:
         OfOrder(
             name,
             summary,
-            _primitive(name, quantity),
-            exact=functools.partial(_exact, quantity),
+            primitive_of(name, quantity),
+            exact=functools.partial(exact_values, quantity),
             measure={"log": LOGARITHMIC, "ratio": ULPS}.get(quantity.form, EXPONENTIAL),
             orders=(-math.inf, math.inf) if quantity.is_exponential else (-HIGHEST_ORDER, HIGHEST_ORDER),
             order_edges=(i.NEAR_ZERO_PER_X * RADIUS[DOUBLE], 0.5, *sorted(RADIUS.values()), PRECISE_FROM),
