@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ..abi.errors import TvmopsError
 from ..abi.kernels import mode_of, modes_of
 from ..graph import operations
 from ..graph.derivatives import Derivative
@@ -21,7 +22,8 @@ from ..scalar.formats import COMPLEX
 from . import eager, trees
 from .dispatch import call
 from .dynamo import unread_transform
-from .functions.base import check_callable, kind_of, name_of
+from .export.stored_gradient import stored_gradients
+from .functions.base import GraphFunction, check_callable, kind_of, name_of
 from .functions.python_function import RecordedFunction
 from .functions.traced_function import TracedFunction
 from .jit import Jitted
@@ -30,6 +32,9 @@ from .recording.closed import Composed
 from .recording.recorder import Recording, as_array
 from .recording.stand_ins import Number, StandIn
 from .running import by_operation
+
+_USES_STORED = "uses the stored backward pass"
+"""This key is in the cache of a loaded function's gradient once compiling it has failed."""
 
 # The steps that a transformation puts on a tape, before and after those of its function.
 
@@ -134,11 +139,36 @@ class Gradient(Transformed):
         last = [inspect.Parameter("dy", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
         return inspect.Signature(required if any(p.kind is p.VAR_POSITIONAL for p in required) else required + last)
 
+    def _without_dy(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any], Any]:
+        """The function's own arguments, and dy or None."""
+        if self._transform != "vjp":
+            return args, kwargs, None
+        if "dy" in kwargs:
+            return args, {name: x for name, x in kwargs.items() if name != "dy"}, kwargs["dy"]
+        return args[:-1], kwargs, args[-1] if args else None
+
+    def call_now(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
+        if not (isinstance(f := self._function, GraphFunction) and f.is_loaded):
+            return super().call_now(args, kwargs, key)
+        traced, values = self.prepare(args, kwargs)  # which checks the arguments, and finds the results' types
+        if _USES_STORED not in traced.graph.cache:
+            try:
+                return super().call_now(args, kwargs, key)
+            except TvmopsError as error:
+                if not by_operation.lacks_compiler(error):
+                    raise
+            traced.graph.cache[_USES_STORED] = True
+        args, kwargs, dy = self._without_dy(args, kwargs)
+        positions = [position % len(args) for position in self._positions]
+        loaded, own_values = f.prepare(args, kwargs)
+        dys = trees.spread_over(dy, loaded.results, "dy") if self._transform == "vjp" else None
+        results = stored_gradients(f.__name__, loaded, own_values, dys, positions)
+        if self._transform == "value_and_grad":
+            results = trees.flatten(f(*args, **kwargs), opens_lists=True)[0] + results
+        return traced.nested(list(map(eager.as_type, results, traced.graph.result_dtypes)), values)
+
     def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        dy = None
-        if self._transform == "vjp":
-            kwargs = dict(kwargs)
-            dy, args = (kwargs.pop("dy"), args) if "dy" in kwargs else (args[-1] if args else None, args[:-1])
+        args, kwargs, dy = self._without_dy(args, kwargs)
         if not all(-len(args) <= position < len(args) for position in self._positions):
             needs = ", and then dy" * (self._transform == "vjp")
             raise TypeError(

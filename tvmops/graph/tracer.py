@@ -58,6 +58,8 @@ class Trace:
         """By level, the axis of each vmap that is under way."""
         self.not_holomorphic: set[int] = set()
         """The levels of the gradients under way whose arguments reach a conj, real, imag or abs."""
+        self.splits_complex = False
+        """Whether conj, real, imag or abs has been taken of any complex value."""
         self.operations = 0
         self.keeps_numbers = False
 
@@ -420,6 +422,7 @@ class Tracer(Traced):
 
     def note_not_holomorphic(self) -> None:
         """Called when its parts are treated differently, after which a result has no complex derivative."""
+        self.trace.splits_complex |= self.is_complex
         if self.is_complex and self.trace.depth:
             self.trace.not_holomorphic |= {x.payload[0] for x in in_order([self.value]) if x.op == "mark"}
 

@@ -22,6 +22,8 @@ class Traits(NamedTuple):
     """Whether it takes an axis by its position, other than to map it."""
     is_mapped: bool = False
     has_several_results: bool = False
+    splits_complex: bool = False
+    """Whether it has conj, real, imag or abs of a complex value, and so is not holomorphic."""
 
 
 def traits_of(graph: Graph, steps: Sequence[tuple[Any, ...]] | None = None) -> Traits:

@@ -9,7 +9,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +40,12 @@ MANIFEST = "manifest.json"
 _MOST_BYTES = 1 << 31
 NUMBERS = {"int": int, "float": float, "complex": complex}
 """The kinds of argument that are Python numbers."""
+
+
+def _part(name: str, number: Any) -> Any:
+    if type(number) is Tracer and number.is_complex:
+        return number.parts[PARTS.index(name)]  # which, unlike .real, leaves the function holomorphic
+    return getattr(number, name)
 
 
 class _File:
@@ -120,7 +126,11 @@ class _File:
             each.file = self
         constants = [constant(entry) for entry in signature["constants"]]
         parts = [
-            (place, attrgetter(entry["part"]), itemgetter(slice(entry["argument"], entry["argument"] + 1)))
+            (
+                place,
+                functools.partial(_part, entry["part"]),
+                itemgetter(slice(entry["argument"], entry["argument"] + 1)),
+            )
             for place, entry in enumerate(signature["constants"], len(signature["arguments"]))
             if entry.get("part") in PARTS
         ]
@@ -142,7 +152,7 @@ def _opened(content: bytes, name: str) -> _File:
 
 
 class LoadedFunction(GraphFunction):
-    keeps_order = False
+    keeps_order, is_loaded = False, True
 
     def __init__(self, file: _File, name: str) -> None:
         super().__init__(name)
@@ -229,6 +239,8 @@ class LoadedFunction(GraphFunction):
             for x in tracers
         ]
         _, traced = self._choose(given, common_type(tracers, floating=True))
+        for x in tracers if traced.traits and traced.traits.splits_complex else ():
+            x.note_not_holomorphic()
         inputs = list(map(lift, traced.values(tracers)))
         return traced.graph.inline([inputs[source] for source in traced.sources])
 

@@ -35,6 +35,8 @@ from ..recording.recorder import ArgumentPart
 from .loading import FORMAT, MANIFEST, NUMBERS
 from .variants import groups_of, variants_of
 
+_STORED_TRAITS = ("divides", "has_methods", "splits_complex")  # the others follow from the graph
+
 
 def _items(given: Any) -> list[Any]:
     if isinstance(given, str):
@@ -202,7 +204,7 @@ class _Writer:
         return {
             "arguments": kinds,
             "not_all_numbers": groups_of(traced, kinds),
-            "traits": traced.traits and {name: getattr(traced.traits, name) for name in ("divides", "has_methods")},
+            "traits": traced.traits and {name: getattr(traced.traits, name) for name in _STORED_TRAITS},
             "sources": traced.sources,
             "constants": [self._constant(value) for value in traced.captured],
             "results": trees.to_json(traced.results),
@@ -252,7 +254,7 @@ def export(
     """Compile named functions into one file, which `tvmops.load` runs on any shape without the compiler.
 
     Each of `dtypes` is the type of every argument, or a tuple with a type for each. `targets` holds "cpu", "cuda" or
-    single instruction sets. With `gradients`, PyTorch and JAX can differentiate a loaded function once. For CUDA,
+    single instruction sets. With `gradients`, a loaded function can be differentiated once with no compiler. For CUDA,
     `architectures` such as "sm_89" get machine code, by default sm_80 and sm_90; the driver compiles for other GPUs.
     """
     if not isinstance(functions, Mapping) or not functions:

@@ -181,6 +181,8 @@ class GraphFunction(Composed):
 
     static: frozenset[int | str] = frozenset()
     """The arguments that are not traced, each by its position and by its name."""
+    is_loaded = False
+    """Whether it comes from an exported file."""
     keeps_order = True
     """Whether the leaves of keyword arguments are in the order that they are passed in."""
 

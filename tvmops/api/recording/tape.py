@@ -80,7 +80,8 @@ def _played(tape: Tape, promotion: Promotion) -> Iterator[tuple[Trace, list[Any]
 def blueprint_of(tape: Tape, promotion: Promotion) -> Blueprint:
     with _played(tape, promotion) as (trace, outputs):
         graph, sources = finish(trace, outputs)
-    return Blueprint(graph, sources, trace.captured, traits_of(graph, tape.steps))
+    traits = traits_of(graph, tape.steps)._replace(splits_complex=trace.splits_complex)
+    return Blueprint(graph, sources, trace.captured, traits)
 
 
 @functools.lru_cache(_REMEMBERED)
