@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...abi.dtypes import dtype_name
+from ...scalar.formats import COMPLEX, real_dtype
 
 _SIGN = np.uint32(1 << 31)
 _LEAST_NORMAL_BITS, _SUBNORMAL_STEP = 1 << 23, 2.0**-149
@@ -27,8 +28,10 @@ def _narrowed(x: Any) -> Any:
 
 @jax.custom_jvp
 def _other_width(x: Any) -> Any:
+    """From single to double precision, or back."""
+    convert = _narrowed if x.dtype in (np.float64, np.complex128) else _widened
     with jax.enable_x64(True):
-        return _narrowed(x) if x.dtype == np.float64 else _widened(x)
+        return jax.lax.complex(convert(x.real), convert(x.imag)) if jnp.iscomplexobj(x) else convert(x)
 
 
 @_other_width.defjvp
@@ -43,6 +46,10 @@ def converted(x: Any, dtype: Any) -> Any:
     source, target = dtype_name(jax.typeof(x).dtype), dtype_name(jnp.dtype(dtype))
     if source == target:
         return x
+    if source in COMPLEX and target in COMPLEX:
+        return _other_width(jnp.asarray(x))
+    if target in COMPLEX:
+        x = converted(x, real_dtype(target))
     if target == "float64" and source in ("float32", "bfloat16"):
         return _other_width(jnp.astype(x, np.float32))
     if source == "float64" and target in ("float32", "bfloat16", "float16"):

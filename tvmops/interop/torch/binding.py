@@ -30,7 +30,7 @@ from ...runtime.library import AddressedLibrary
 from ...scalar.formats import FLOATS
 from ..uploads import Uploads
 from .graphs import GraphRules, run_on_memory
-from .memory import MEMORY, TensorMemory, never_compiled
+from .memory import DOUBLES, MEMORY, TensorMemory, never_compiled
 from .ops import GRAPH, Tvmops, operator_for
 from .rules import OperatorRules
 
@@ -257,7 +257,7 @@ def _without_symbol(op: str, operand: Any, position: int, leader: torch.Tensor) 
     if not isinstance(operand, torch.SymInt | torch.SymFloat):
         return operand
     if position == 0 and OPERATORS[op].signature.orders:
-        if leader.dtype in (torch.float64, torch.complex128):
+        if leader.dtype in DOUBLES:
             return _as_tensor(operand, torch.float64, leader)
         if isinstance(operand, torch.SymInt) and computing_dtype(op, "float32", "int64") == kernel_dtype(op, "float32"):
             return _as_tensor(operand, torch.int64, leader)

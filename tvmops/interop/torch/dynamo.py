@@ -99,7 +99,7 @@ def _fit_in_graph(arguments: Any) -> bool:
 
     def is_simple(leaf: Any) -> bool:
         is_scalar = isinstance(leaf, (np.ndarray, np.generic)) and leaf.ndim == 0  # Dynamo passes it as a tensor
-        return is_scalar or leaf is None or isinstance(leaf, (int, float, str))
+        return is_scalar or leaf is None or isinstance(leaf, (int, float, complex, str))
 
     leaves = tree_leaves(arguments)
     others = [leaf for leaf in leaves if not isinstance(leaf, torch.Tensor)]

@@ -18,8 +18,10 @@ from ...runtime.layout import Layout
 from ...runtime.library import AddressedLibrary
 from ...runtime.task import Task
 from ...runtime.threads import as_task
+from ...scalar.formats import COMPLEX
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+DOUBLES = (torch.float64, torch.complex128)
 
 
 def never_compiled(f: _Function) -> _Function:
@@ -57,8 +59,8 @@ def _from_numbers(value: Any, leader: torch.Tensor) -> torch.Tensor:
     if any(isinstance(leaf, torch.Tensor) for leaf in tree_leaves(value)):
         raise TypeError("a list of tensors would lose their gradients; join them with torch.stack")
     tensor = torch.tensor(value, device=leader.device)
-    if tensor.is_floating_point() and leader.dtype is torch.float64:
-        return torch.tensor(value, dtype=torch.float64, device=leader.device)
+    if leader.dtype in DOUBLES and (tensor.is_floating_point() or tensor.is_complex()):
+        return torch.tensor(value, dtype=DOUBLES[tensor.is_complex()], device=leader.device)
     return tensor
 
 
@@ -78,7 +80,8 @@ class TensorMemory(AddressedLibrary):
 
     def constant(self, number: Any, dtype: str, beside: torch.Tensor) -> torch.Tensor:
         # A fill needs no copy from the host. Filling the narrow type itself would raise where it overflows.
-        return torch.full((), float(number), dtype=torch.float64, device=beside.device).to(getattr(torch, dtype))
+        value, wide = (complex(number), torch.complex128) if dtype in COMPLEX else (float(number), torch.float64)
+        return torch.full((), value, dtype=wide, device=beside.device).to(getattr(torch, dtype))
 
     def dtype_of(self, array: torch.Tensor) -> str:
         return _dtype_name(array.dtype)
