@@ -26,6 +26,14 @@ def torch():
 
 
 @pytest.fixture
+def jax():
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu":
+        pytest.skip("needs a build of JAX for the GPU")
+    return jax
+
+
+@pytest.fixture
 def cupy():
     return pytest.importorskip("cupy")
 
@@ -118,10 +126,7 @@ def test_a_tensor_on_a_gpu_that_is_not_current(torch):
 
 
 @pytest.mark.parametrize("dtype", helpers.FLOAT_TYPES, ids=str)
-def test_jax_gives_the_cpus_bits(dtype):
-    jax = pytest.importorskip("jax")
-    if jax.default_backend() != "gpu":
-        pytest.skip("needs a build of JAX for the GPU")
+def test_jax_gives_the_cpus_bits(dtype, jax):
     x = sample((300, 500), dtype)
     with jax.enable_x64(True):
         # XLA's own operations before and after show that the launch is in their stream.
@@ -129,6 +134,39 @@ def test_jax_gives_the_cpus_bits(dtype):
         assert result.device.platform == "gpu"
         assert_same_bits(result, -tvmops.vjp(tvmops.j0)(-x, tvmops.grad(tvmops.tril)(x)))
         assert_same_bits(tvmops.iv(1.1, jax.numpy.asarray(x)), tvmops.iv(1.1, x))
+
+
+each_other_kind = pytest.mark.parametrize("case", device_checks.OTHER_KINDS, ids=str)
+
+
+@each_other_kind
+def test_any_signature_gives_the_cpus_bits(case, conversions):
+    device_checks.check_signature(case, *conversions)
+
+
+@each_other_kind
+def test_any_signature_has_the_cpus_gradient_in_torch(case, torch):
+    on_gpu = device_checks.torch_gradient(case, lambda array: to_torch(array).cuda())
+    torch.testing.assert_close(on_gpu.cpu(), device_checks.torch_gradient(case, to_torch))
+
+
+@each_other_kind
+def test_any_signature_has_the_cpus_bits_and_gradient_in_jax(case, jax):
+    @jax.jit
+    def with_gradient(*arrays):
+        results, backward = jax.vjp(lambda last: case.function()(*arrays[:-1], last), arrays[-1])
+        return results, *backward(results)
+
+    with jax.enable_x64(case.dtype in ("float64", "complex128")):
+        results, gradient = with_gradient(*case.arrays())
+        _, expected = with_gradient(*jax.device_put(case.arrays(), jax.devices("cpu")[0]))
+    assert gradient.device.platform == "gpu"
+    jax.tree.map(assert_same_bits, results, case.function()(*case.arrays()))
+    np.testing.assert_allclose(gradient, expected, 100 * np.finfo(gradient.dtype).eps)
+
+
+def test_a_function_of_complex_arrays_gives_the_cpus_bits(conversions):
+    device_checks.check_complex_function(*conversions)
 
 
 def test_graphs_give_the_cpus_bits(conversions):

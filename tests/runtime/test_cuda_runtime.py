@@ -181,6 +181,19 @@ def test_results_have_the_cpus_bits(check, conversions):
     getattr(device_checks, f"check_{check}")(*conversions)
 
 
+@pytest.mark.parametrize("case", device_checks.OTHER_KINDS, ids=str)
+def test_pytorch_runs_any_signature_and_its_backward_pass(case, launches, request):
+    expected = device_checks.torch_gradient(case, to_torch)
+    stream = request.getfixturevalue("posing_torch")
+    assert_same_bits(from_torch(device_checks.torch_gradient(case, to_torch)), from_torch(expected))
+    assert [launch.stream for launch in launches()] == [stream.ptr] * (2 + ("grad_imag" in case.modes))
+    device_checks.check_signature(case, to_torch, from_torch)
+
+
+def test_a_function_of_complex_arrays(conversions):
+    device_checks.check_complex_function(*conversions)
+
+
 def test_a_number_as_the_order_takes_one_launch_and_no_fill(cupy, launches):
     for dtype, order in [("float32", 2), ("float32", 2.5), ("float64", 0.1)]:
         tvmops.kv(order, to_cupy(sample((4, 5), dtype)).T)

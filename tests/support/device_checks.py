@@ -2,10 +2,53 @@
 
 import numpy as np
 from runtime_helpers import assert_same_bits, sample
+from signature_cases import ONE_OF_EACH_KIND
 
 import tvmops
+from tvmops.api.dispatch import unpacked
+from tvmops.api.operators import function
 
 TINY = np.float32([1e-40, -1e-44, 0, 95, 100, 1.5])
+OTHER_KINDS = [
+    case._replace(dtype=dtype)
+    for case in ONE_OF_EACH_KIND
+    if case.dtype == "complex128" or case.kind != case._replace(op="iv" if case.signature.orders else "j0").kind
+    for dtype in (case.dtype, {"float64": "float32", "complex128": "complex64"}[case.dtype])
+    if not case.whole_numbers
+]
+"""The kinds of signature that the other checks, on j0, iv and the triangles, leave out."""
+
+
+def check_signature(case, to_device, to_host):
+    def assert_same(results, expected):
+        for y, wanted in zip(unpacked(results), unpacked(expected), strict=True):
+            assert_same_bits(to_host(y), wanted)
+
+    f, arrays = function(case.op, "value"), [np.tile(x, (1, 1 if x.shape[1] == 1 else 300)) for x in case.arrays()]
+    on_device = list(map(to_device, arrays))
+    for view in (lambda a: a, lambda a: a.T, lambda a: a[:, ::2]):
+        assert_same(f(*map(view, on_device)), f(*map(view, arrays)))
+    numbers = [2] * len(arrays[:-1])
+    assert_same(f(*numbers, on_device[-1]), f(*numbers, arrays[-1]))
+    f(*on_device, out=(out := tuple(to_device(np.zeros_like(y)) for y in unpacked(f(*arrays)))))
+    assert_same(out, f(*arrays))
+
+
+def torch_gradient(case, to_device):
+    """Of the sum of the results' squared moduli, halved, by the last array."""
+    import torch
+
+    *others, last = map(to_device, case.arrays())
+    results = unpacked(case.function()(*others, last.requires_grad_()))
+    return torch.autograd.grad(results, last, [y.detach() for y in results])[0]
+
+
+def check_complex_function(to_device, to_host):
+    f = tvmops.jit(lambda z, k: (0.25j * tvmops.exp(z * k), tvmops.sum(abs(z) * z, 0)))
+    z = sample((30, 50)) + 1j * sample((30, 50), seed=1)
+    for view in (lambda a: a, lambda a: a.T[::2]):
+        for y, wanted in zip(f(view(to_device(z)), 0.5 - 0.25j), f(view(z), 0.5 - 0.25j), strict=True):
+            assert_same_bits(to_host(y), wanted)
 
 
 def check_orders_by_value(to_device, to_host):

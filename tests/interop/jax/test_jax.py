@@ -275,6 +275,9 @@ def test_a_program_for_a_gpu_calls_the_cuda_module(monkeypatch):
     text = jax.jit(jax.grad(summed(j0))).trace(sample(3)).lower(lowering_platforms=("cuda",)).as_text()
     assert "custom_call @tvmops" in text
     assert asked == [("j0.vjp.float32", "cuda")]
+    for case in ONE_OF_EACH_KIND:
+        jax.jit(case.function()).trace(*case.arrays()).lower(lowering_platforms=("cuda",))
+        assert asked[-1][0].startswith(f"{case.op}.value.") and asked[-1][1] == "cuda"
 
 
 def test_the_example_recovers_the_airy_patterns_parameters(tmp_path):
