@@ -106,8 +106,8 @@ def check_changing_layouts(to_device, to_host):
     for _ in range(3):
         on_x = to_device(x := x + 1)
         for view in views:
-            for function in calls:
-                assert_same_bits(to_host(function(view(on_x), on_x)), function(view(x), x))
+            for call in calls:
+                assert_same_bits(to_host(call(view(on_x), on_x)), call(view(x), x))
 
 
 def check_integers(to_device, to_host):

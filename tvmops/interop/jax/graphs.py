@@ -16,9 +16,9 @@ from ...abi.launch_table import FINISH
 from ...api.running.by_stage import Labels, Lengths, Step, run_in_steps
 from ...graph.graph import Graph
 from ...graph.plan import Launch, plan_of
+from ...graph.promotion import INEXACT
 from ...graph.stages import symbol_of
 from ...runtime.fused_kernels import kernels_of
-from ...scalar.formats import FLOATS
 from . import shards
 from .launch import Argument, Callee, View, attributes, launch, published, threads_for
 from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
@@ -57,7 +57,7 @@ def _result_types(*operands: Any, call: _BoundGraph) -> list[Any]:
     return [
         result_type(operands, shape, own, dtype_named(dtype), call.weak)
         for shape, own, dtype in zip(lengths.of_results(graph), mesh_axes, graph.result_dtypes, strict=True)
-        if dtype in FLOATS or not call.along
+        if dtype in INEXACT or not call.along
     ]
 
 
@@ -108,7 +108,7 @@ def _body(lowering: Lowering, *operands: Any, call: _BoundGraph) -> Sequence[Any
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _BoundGraph) -> tuple[list[Any], list[Any]]:
     results = call(*operands)
     along = tuple(place for place, tangent in enumerate(tangents) if type(tangent) is not ad.Zero)
-    has_tangent = [dtype_name(result.dtype) in FLOATS for result in results]
+    has_tangent = [dtype_name(result.dtype) in INEXACT for result in results]
     found = iter(
         replace(call.plain(), along=along)(*operands, *(tangents[place] for place in along)) if any(has_tangent) else ()
     )
@@ -116,6 +116,10 @@ def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _BoundGraph)
         next(found) if has else ad.Zero(jax.typeof(result).to_tangent_aval())
         for result, has in zip(results, has_tangent, strict=True)
     ]
+
+
+def _conjugate(x: Any) -> Any:
+    return jax.lax.conj(x) if jnp.iscomplexobj(x) else x
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, call: _BoundGraph) -> list[Any]:
@@ -128,15 +132,15 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, call: _BoundGraph) -> 
         if not graph.is_linear_in(linear):
             raise TypeError("the tvmops function is not linear in these arguments, so it has no transpose")
         point = tuple(ad.zeros_like_aval(x.aval) if place in linear else x for place, x in enumerate(operands))
-    floats = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in FLOATS]
-    dys = dict(zip(floats if call.along else range(len(cotangents)), cotangents, strict=True))
-    if not (used := [at for at in floats if type(dys[at]) is not ad.Zero]):
+    inexact = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in INEXACT]
+    dys = dict(zip(inexact if call.along else range(len(cotangents)), cotangents, strict=True))
+    if not (used := [at for at in inexact if type(dys[at]) is not ad.Zero]):
         return [None] * len(operands)
     backward, taken, numbers = graph.vjp_through(used, wanted)
-    rest = [ad.instantiate_zeros(dys[at]) for at in taken] + [
-        jnp.full((1,) * call.outer, n, "float32") for n in numbers
-    ]
-    gradients = _BoundGraph(backward, call.weak, call.outer)(*point, *rest)
+    # A graph's cotangent of a complex number is the conjugate of JAX's.
+    conjugates = [_conjugate(ad.instantiate_zeros(dys[at])) for at in taken]
+    switches = [jnp.full((1,) * call.outer, number, "float32") for number in numbers]
+    gradients = map(_conjugate, _BoundGraph(backward, call.weak, call.outer)(*point, *conjugates, *switches))
     found = {place: as_cotangent(dx, operands[place].aval) for place, dx in zip(linear, gradients, strict=True)}
     return [found.get(place) for place in range(len(operands))]
 

@@ -25,9 +25,10 @@ from ...api.functions.base import GraphFunction
 from ...api.libraries import with_numbers
 from ...api.operators import Function
 from ...graph.graph import Graph
+from ...graph.promotion import INEXACT
 from ...ops import OPERATORS
 from ...runtime.library import AddressedLibrary
-from ...scalar.formats import FLOATS
+from ...scalar.formats import COMPLEX
 from ..uploads import Uploads
 from .graphs import GraphRules, run_on_memory
 from .memory import DOUBLES, MEMORY, TensorMemory, never_compiled
@@ -182,14 +183,15 @@ class PyTorch(TensorMemory):
             return _uploads(leader.device, dtype).copy_of(array, torch.cuda.is_current_stream_capturing())
 
     def _graph_operand(self, operand: Any, dtype: str, leader: torch.Tensor) -> torch.Tensor:
-        if isinstance(operand, np.ndarray | np.generic):  # a constant of the function, perhaps from an exported file
+        if isinstance(operand, np.ndarray | np.generic):  # a number, or a constant of the function
             if np.ma.isMaskedArray(operand):
                 self.refuse_numpy_array(operand)
-            if operand.ndim or dtype not in FLOATS:
+            if operand.ndim or dtype not in INEXACT:
                 return _from_numpy(np.asarray(operand), dtype, leader.device)
-            operand = float(operand)  # a fill needs no copy from the host
+            operand = complex(operand) if dtype in COMPLEX else float(operand)  # a fill needs no copy from the host
         if not isinstance(operand, torch.Tensor):
-            return _converted(_as_tensor(operand, torch.float64 if dtype in FLOATS else torch.int64, leader), dtype)
+            wide = DOUBLES[dtype in COMPLEX] if dtype in INEXACT else torch.int64
+            return _converted(_as_tensor(operand, wide, leader), dtype)
         return self.accept(operand, leader)
 
     def survives_in_list(self) -> bool:

@@ -8,8 +8,8 @@ import torch
 from ...api.functions.base import run_graph
 from ...api.running.by_stage import Lengths, Step, run_in_steps
 from ...graph.graph import Graph
+from ...graph.promotion import INEXACT
 from ...runtime.graph_on_addresses import addressed_runner
-from ...scalar.formats import FLOATS
 from .memory import MEMORY, sharing_cores
 from .rules import OptionalTensors, Rules, Tensors, batch_first
 
@@ -31,7 +31,7 @@ class GraphRules(Rules):
 
     def __init__(self, graph: Graph, outer: int = 0) -> None:
         self.graph, self.outer = graph, outer
-        self._floats = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in FLOATS]
+        self._inexact = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in INEXACT]
 
     def _shapes(self, operands: Tensors) -> list[tuple[Any, ...]]:
         lengths = Lengths([tuple(x.shape) for x in operands], self.outer)
@@ -73,7 +73,7 @@ class GraphRules(Rules):
         return MEMORY.constant(0, self.graph.result_dtypes[result], operands[0]).expand(self._shapes(operands)[result])
 
     def vjp(self, operands: Tensors, cotangents: OptionalTensors, wanted: Sequence[bool]) -> OptionalTensors:
-        used = [at for at in self._floats if cotangents[at] is not None]
+        used = [at for at in self._inexact if cotangents[at] is not None]
         backward, taken, numbers = self.graph.vjp_through(used, [at for at, asked in enumerate(wanted) if asked])
         dys = [cotangents[at] if at in used else self._zeros(at, operands) for at in taken]
         switches = [MEMORY.constant(number, "float32", operands[0]).expand((1,) * self.outer) for number in numbers]
@@ -82,8 +82,8 @@ class GraphRules(Rules):
 
     def jvp(self, operands: Tensors, tangents: OptionalTensors) -> tuple[torch.Tensor | None, ...]:
         given = {at: dx.to(operands[at].dtype) for at, dx in enumerate(tangents) if dx is not None}
-        found = iter(self._call(self.graph.jvp(list(given)), [*operands, *given.values()]) if self._floats else ())
-        return tuple(next(found) if dtype in FLOATS else None for dtype in self.graph.result_dtypes)
+        found = iter(self._call(self.graph.jvp(list(given)), [*operands, *given.values()]) if self._inexact else ())
+        return tuple(next(found) if dtype in INEXACT else None for dtype in self.graph.result_dtypes)
 
     def batched(self, operands: Tensors, axes: Sequence[int | None]) -> list[torch.Tensor]:
         if self.outer or (self.graph.is_precompiled and not self.graph.is_pointwise):
