@@ -28,8 +28,7 @@ def check_signature(case, to_device, to_host):
     on_device = list(map(to_device, arrays))
     for view in (lambda a: a, lambda a: a.T, lambda a: a[:, ::2]):
         assert_same(f(*map(view, on_device)), f(*map(view, arrays)))
-    numbers = [2] * len(arrays[:-1])
-    assert_same(f(*numbers, on_device[-1]), f(*numbers, arrays[-1]))
+    assert_same(case.of_last()(on_device[-1]), case.of_last()(arrays[-1]))
     f(*on_device, out=(out := tuple(to_device(np.zeros_like(y)) for y in unpacked(f(*arrays)))))
     assert_same(out, f(*arrays))
 

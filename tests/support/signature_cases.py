@@ -1,5 +1,6 @@
 """Arguments for any operator of the registry, made from its signature."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,15 @@ class Case(NamedTuple):
         dy = [random.uniform(0.5, 2.5, 3)] * (mode == "vjp")
         last = last.astype(self.dtype)
         return [*(x.astype(last.real.dtype) for x in others), last, *dy]
+
+    @property
+    def numbers(self):
+        """Python numbers for all arrays but the last. If they need not be whole, float32 would round them."""
+        return [2 if array.orders and array.orders.are_whole else 1.1 for array in self.signature.arrays[:-1]]
+
+    def of_last(self, mode="value"):
+        """As a function of its last array, and any dy."""
+        return functools.partial(self.function(mode), *self.numbers)
 
     @property
     def differentiable(self):

@@ -61,10 +61,7 @@ def test_the_gradient_of_a_replicated_operand_is_summed(kind):
 @pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
 def test_every_kind_of_signature_keeps_its_shards(kind):
     def everything(x, z):
-        return [
-            case.function()(*[2] * (len(case.signature.arrays) - 1), z if case in COMPLEX else x)
-            for case in ONE_OF_EACH_KIND
-        ]
+        return [case.of_last()(z if case in COMPLEX else x) for case in ONE_OF_EACH_KIND]
 
     mesh, operands = mesh_of(kind), (A, A + 1j * B)
     with jax.set_mesh(mesh):

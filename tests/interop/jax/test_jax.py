@@ -40,11 +40,6 @@ def with_extremes(dtype):
     return np.concatenate([np.array(extremes, dtype), sample(11, dtype)]).reshape(4, 5)
 
 
-def at_last(case, mode="value"):
-    """As a function of its last array, and any dy. The other arrays are the number 2."""
-    return functools.partial(case.function(mode), *[2] * (len(case.signature.arrays) - 1))
-
-
 def summed(f):
     return lambda *operands: f(*operands).sum()
 
@@ -57,7 +52,7 @@ def test_every_operator_and_mode_has_numpys_bits(dtype):
             (case.op, mode, at): y
             for case in REAL
             for mode in case.modes
-            for at, y in enumerate(unpacked(at_last(case, mode)(x, *[dy] * (mode == "vjp"))))
+            for at, y in enumerate(unpacked(case.of_last(mode)(x, *[dy] * (mode == "vjp"))))
         }
 
     x, dy = with_extremes(dtype), sample((4, 5), dtype, 1)
@@ -70,7 +65,7 @@ def test_every_operator_and_mode_has_numpys_bits(dtype):
 @pytest.mark.usefixtures("_x64")
 def test_every_operators_gradients_are_its_own_kernels():
     def derivatives(case):
-        f = at_last(case)
+        f = case.of_last()
         for mode in ("grad", "grad2"):
             if mode in case.modes:
                 f = functools.partial(lambda f, x: jax.jvp(f, [x], [jnp.ones_like(x)])[1], f)
@@ -78,7 +73,7 @@ def test_every_operators_gradients_are_its_own_kernels():
 
     x, functions = sample((2, 3), "float64"), dict(pair for case in REAL for pair in derivatives(case))
     for (case, mode), result in jax.jit(lambda x: {key: f(x) for key, f in functions.items()})(x).items():
-        assert np.array_equal(result, at_last(case, mode)(x)), (case, mode)
+        assert np.array_equal(result, case.of_last(mode)(x)), (case, mode)
 
 
 @pytest.mark.usefixtures("_x64")

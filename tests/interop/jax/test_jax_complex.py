@@ -17,24 +17,19 @@ TO_COMPLEX = [x for x in CASES if x in ONE_OF_EACH_KIND and x.signature.results[
 SINGLE = {"float64": "float32", "complex128": "complex64"}
 
 
-def at_last(case, mode="value"):
-    """Any order is a number that float32 would round."""
-    return functools.partial(case.function(mode), *[1.1] * (len(case.signature.arrays) - 1))
-
-
 @pytest.mark.parametrize("case", KINDS + TO_COMPLEX, ids=str)
 def test_single_precision_has_numpys_bits_without_x64(case):
     z = np.complex64([1.5 - 2j, 1e-40 + 1e-44j, complex(-3, -0.0), complex(1e-36, 0), 0.5 + 95j])
     z = z if case in KINDS else abs(z)
     for mode in case.modes:
-        f = at_last(case, mode)
+        f = case.of_last(mode)
         jax.tree.map(assert_same_bits, jax.jit(f)(z), f(z))
 
 
 @pytest.mark.parametrize("case", KINDS + TO_COMPLEX, ids=str)
 def test_single_precision_has_the_derivatives_of_double_without_x64(case):
     def loss(z):
-        return sum((y * (1 + 2j)).real.sum() for y in unpacked(at_last(case)(z)))
+        return sum((y * (1 + 2j)).real.sum() for y in unpacked(case.of_last()(z)))
 
     def derivatives(z):
         return *jax.jvp(jax.grad(loss), [z], [z]), jax.grad(lambda z: abs(jax.grad(loss)(z)).sum())(z)
@@ -49,7 +44,7 @@ def test_single_precision_has_the_derivatives_of_double_without_x64(case):
 
 @pytest.mark.parametrize("case", KINDS, ids=str)
 def test_a_backward_pass_launches_one_kernel_if_the_function_is_holomorphic(case):
-    gradient = jax.grad(lambda z: sum(y.real.sum() for y in unpacked(at_last(case)(z))))
+    gradient = jax.grad(lambda z: sum(y.real.sum() for y in unpacked(case.of_last()(z))))
     text = jax.jit(gradient).lower(case.arrays()[-1]).as_text()
     assert text.count("custom_call @tvmops") == (1 if case.signature.complex.is_holomorphic else 2)
 

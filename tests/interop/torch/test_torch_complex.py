@@ -9,6 +9,7 @@ from torch_helpers import assert_close, positive, tensors_of, torch
 
 import tvmops
 from tvmops.api.dispatch import unpacked
+from tvmops.api.operators import function
 from tvmops.interop.torch import rules
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*torch.jit")
@@ -21,8 +22,8 @@ def test_every_way_to_a_kernel_gives_numpys_bits(case, dtype):
     *orders, z = (case := case._replace(dtype=dtype)).arrays()
     f, tensor = case.function(), torch.tensor(z)
     views = [tensor, tensor.clone().requires_grad_(), torch.tensor(z.conj()).conj(), torch._neg_view(-tensor)]
-    for others in (orders, [0.1] * len(orders), [order.astype("int64") for order in orders]):
-        own = [x if type(x) is float else torch.tensor(x) for x in others]
+    for others in (orders, case.numbers, [order.astype("int64") for order in orders]):
+        own = [torch.tensor(x) if isinstance(x, np.ndarray) else x for x in others]
         mapped = torch.vmap(lambda z, own=own: unpacked(f(*own, z)))(tensor[None])
         for results in [*(unpacked(f(*own, view)) for view in views), [y[0] for y in mapped]]:
             for y, expected in zip(results, unpacked(f(*others, z)), strict=True):
@@ -57,7 +58,7 @@ def test_a_backward_pass_launches_one_kernel_if_the_function_is_holomorphic(case
 
 @pytest.mark.parametrize("case", [case for case in COMPLEX if case.signature.orders][:1], ids=str)
 def test_the_argument_may_be_a_complex_number_or_a_list(case):
-    order, f = case.arrays()[0], case.function()
+    order, f = case.arrays()[0], function(case.op, "value")
     for z in (0.1 + 0.7j, np.complex128(0.1 + 0.7j), [0.1 + 0.7j, 2]):
         assert_same_bits(f(torch.tensor(order), z), f(order, z))
         assert_same_bits(torch.vmap(lambda v, z=z: f(v, z))(torch.tensor(order)), f(order, z))
@@ -74,15 +75,15 @@ JITTED = tvmops.jit(lambda z, k: wave(tvmops, z, k))
 
 
 def of_reals(f):
-    def function(x):
-        y, total = f(torch.complex(x, x.cos()).conj(), x[0])
+    def real_valued(x):
+        y, total = f((x + 1j * x.cos()).conj(), x[0])
         return (y * total).imag + y.real
 
-    return function
+    return real_valued
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("nesting", ["backward twice", "dual", "vmap of grad", "jvp of jvp"])
+@pytest.mark.parametrize("nesting", ["backward twice", "dual", "vmap of grad", "hessian", "jacrev of jacrev"])
 @pytest.mark.parametrize("ours", [lambda z, k: wave(tvmops, z, k), JITTED], ids=["operators", "jitted"])
 def test_any_nesting_agrees_with_pytorchs_own(nesting, ours):
     assert_close(*(NESTINGS[nesting](of_reals(f))(positive(2, 3)) for f in (ours, lambda z, k: wave(torch, z, k))))

@@ -87,14 +87,16 @@ class OperatorRules(Rules, Differentiable):
             pairs = zip(self.partial(multi_index, arrays), cotangents, strict=True)
             terms = [self.product(_conjugate(slope), dy, weight) for slope, weight in pairs if weight is not None]
             sums.append(functools.reduce(operator.add, terms))
-        if len(sums) == 2:
-            return torch.complex(sums[0].real, sums[1].real)
+        if len(sums) == 2:  # under vmap, the backward pass of torch.complex fails on a conjugated view
+            return torch.view_as_complex(torch.stack([each.real for each in sums], -1))
         return sums[0].real if sums[0].is_complex() and not operands[position].is_complex() else sums[0]
 
     def vjp(self, operands: Tensors, cotangents: OptionalTensors, wanted: Sequence[bool]) -> OptionalTensors:
         return [self._gradient(operands, at, cotangents) if asked else None for at, asked in enumerate(wanted)]
 
     def jvp(self, operands: Tensors, tangents: OptionalTensors) -> Any:
+        if self.is_complex(operands):  # vmap cannot take the imaginary part of a conjugated view
+            tangents = [dx if dx is None else dx.resolve_conj() for dx in tangents]
         return packed(self.tangents(operands, tangents) or [_broadcast_zeros(operands)])
 
     def batched(self, operands: Tensors, axes: Sequence[int | None]) -> Any:
