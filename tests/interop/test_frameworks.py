@@ -47,3 +47,22 @@ assert tvmops.j0(torch.zeros(2, 2, dtype=torch.bfloat16).T).tolist() == [[1, 1],
 print("done")
 """
     assert run_python("-c", code, cwd=tmp_path, TVMOPS_HOME=tmp_path / "home").stdout == "done\n"
+
+
+def test_a_loaded_complex_function_has_each_frameworks_gradient_without_the_compiler(tmp_path):
+    functions = {"f": lambda z, w: (z * z * w, tvmops.sum(z * tvmops.conj(z)))}
+    tvmops.export(tmp_path / "f.tvmops", functions, ["complex64"], best_target("cpu").name)
+    code = """
+import sys
+sys.modules["tvm"] = None
+import jax, torch, tvmops
+f, values = tvmops.load("f.tvmops").f, [1 + 2j, 3 - 1j]
+losses = [lambda z, w: f(z, w)[0].imag.sum(), lambda z, w: (f(z, w)[0] * f(z, w)[1]).real.sum()]
+plain = [lambda z, w: (z * z * w).imag.sum(), lambda z, w: (z * z * w * (z * z.conj()).sum()).real.sum()]
+for grad, vmap, array in [(jax.grad, jax.vmap, jax.numpy.array), (torch.func.grad, torch.vmap, torch.tensor)]:
+    for pair in zip(losses, plain):
+        gradients = [vmap(grad(loss, (0, 1)), (0, None))(array([values]), array(2 - 1j)) for loss in pair]
+        ours, theirs = ([each.tolist() for each in both] for both in gradients)
+        print(ours == theirs)
+"""
+    assert run_python("-c", code, cwd=tmp_path, TVMOPS_HOME=tmp_path / "home").stdout == "True\n" * 4

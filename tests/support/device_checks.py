@@ -2,20 +2,15 @@
 
 import numpy as np
 from runtime_helpers import assert_same_bits, sample
-from signature_cases import ONE_OF_EACH_KIND
+from signature_cases import ONE_OF_EACH_KIND, Case
 
 import tvmops
 from tvmops.api.dispatch import unpacked
 from tvmops.api.operators import function
 
 TINY = np.float32([1e-40, -1e-44, 0, 95, 100, 1.5])
-OTHER_KINDS = [
-    case._replace(dtype=dtype)
-    for case in ONE_OF_EACH_KIND
-    if case.dtype == "complex128" or case.kind != case._replace(op="iv" if case.signature.orders else "j0").kind
-    for dtype in (case.dtype, {"float64": "float32", "complex128": "complex64"}[case.dtype])
-    if not case.whole_numbers
-]
+_COMMON_KINDS = [Case(op).kind for op in ("j0", "iv", "tril")]
+OTHER_KINDS = [each for case in ONE_OF_EACH_KIND if case.kind not in _COMMON_KINDS for each in (case, case.single)]
 """The kinds of signature that the other checks, on j0, iv and the triangles, leave out."""
 
 

@@ -65,11 +65,15 @@ class Case(NamedTuple):
 
     @property
     def kind(self):
-        """All that a binding can tell operators apart by."""
+        """Operators of one kind take the same ways through a binding."""
         signature = self.signature
         arrays, results = [bool(x.orders) for x in signature.arrays], [y.kind for y in signature.results]
-        wider = signature.overload(self.dtype).kernel_dtypes
-        return self.dtype, *arrays, *results, *self.modes, signature.core_axes, wider
+        is_widened = signature.kernel_dtype(self.single.dtype) == self.dtype
+        return self.dtype, *arrays, *results, "grad_imag" in self.modes, signature.core_axes, is_widened
+
+    @property
+    def single(self):
+        return self._replace(dtype="complex64" if self.dtype == "complex128" else "float32")
 
 
 REAL = [Case(op) for op in OPERATORS]

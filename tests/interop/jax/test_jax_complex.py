@@ -14,7 +14,6 @@ jax = pytest.importorskip("jax")
 jnp = jax.numpy
 KINDS = [case for case in COMPLEX if case in ONE_OF_EACH_KIND]
 TO_COMPLEX = [x for x in CASES if x in ONE_OF_EACH_KIND and x.signature.results[0].kind == "complex" and x not in KINDS]
-SINGLE = {"float64": "float32", "complex128": "complex64"}
 
 
 @pytest.mark.parametrize("case", KINDS + TO_COMPLEX, ids=str)
@@ -38,7 +37,7 @@ def test_single_precision_has_the_derivatives_of_double_without_x64(case):
     with jax.enable_x64(True):
         expected = jax.jit(derivatives)(z)
     for result, wanted in zip(jax.jit(derivatives)(z), expected, strict=True):
-        assert result.dtype == SINGLE[case.dtype]
+        assert result.dtype == case.single.dtype
         np.testing.assert_allclose(result, wanted, 1e-4, 1e-5)
 
 

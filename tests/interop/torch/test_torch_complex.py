@@ -100,3 +100,17 @@ def test_a_jitted_function_takes_a_complex_scalar_also_when_compiled(k):
     for f in (JITTED, torch.compile(lambda z, k: JITTED(z, k), backend="aot_eager", fullgraph=True)):
         assert_close(with_gradient(f), with_gradient(lambda z, k: wave(torch, z, k)))
     assert_close(JITTED(z.detach().conj(), k), wave(torch, z.detach().conj(), k))
+
+
+def test_a_known_call_follows_a_complex_number_that_changes():
+    z = torch.complex(positive(3), positive(3, seed=1))
+    for k in (1j, 1j, 1j, 0.1 + 2j, 0.1, 3 - 1j, 3 - 1j):
+        assert_close(JITTED(z, k), wave(torch, z, k))
+
+
+def test_a_third_derivative():
+    z = torch.complex(positive(3), positive(3, seed=1)).requires_grad_()
+    y = tvmops.log(z)
+    for _ in range(3):
+        y = torch.autograd.grad(y.real.sum(), z, create_graph=True)[0].conj()
+    assert_close(y, 2 / z**3)

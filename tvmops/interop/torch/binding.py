@@ -116,6 +116,8 @@ class PyTorch(TensorMemory):
                 layouts += x.dtype, x.shape, x.stride(), x.get_device(), keys
             elif kind is float or kind is int:
                 layouts += kind, is_float32(x)
+            elif kind is complex:
+                layouts.append(kind)
             else:
                 return None
         return tuple(layouts) if _is_unwatched(()) else None
@@ -143,8 +145,10 @@ class PyTorch(TensorMemory):
                 return False
             for at, kind, number in numbers:
                 x = operands[at]
-                if type(x) is not kind or (x != number and is_float32(x) is not is_float32(number)):
+                if type(x) is not kind:
                     return False
+                if x != number and kind is not complex and is_float32(x) is not is_float32(number):
+                    return False  # as an order, it would need another kernel
             return forward_ad._current_level < 0 and not in_dynamo_graph() and get_default() is default
 
         return guard
