@@ -92,3 +92,10 @@ def test_a_complex_sample_meets_the_edges_and_both_sides_of_the_cut():
 def test_a_part_overflows_only_where_the_exact_one_does(found, exact, passes):
     exact = np.array(exact, np.longdouble).view(np.clongdouble)
     assert (errors_by(BESSEL, np.array([found]), exact, abs(exact))[0] <= BESSEL.double) == passes
+
+
+def test_a_vanishing_part_stays_negligible_beside_one_that_no_type_can_hold():
+    arrays = [np.array([-24.5]), np.array([complex(-1e-294, -0.0)])]
+    real, imag, size = spec_reference(POWER, "complex128", arrays)[0, 0]
+    found = np.array([complex(0, np.inf * np.sign(imag[0]))])
+    assert errors_by(BESSEL, found, real + 1j * imag, size) < BESSEL.double

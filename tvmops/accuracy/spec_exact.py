@@ -16,7 +16,7 @@ from ..scalar.formats import COMPLEX
 from .exact import long_doubles
 from .floats import limits, widened
 
-_PRECISIONS = (288, 768, 2048)
+_PRECISIONS = (288, 768, 1536)
 _TIGHT = 2.0**-62
 _STEP = 2.0**-88  # so small that differences hold even at the float next to a pole
 _STENCILS: dict[int, dict[int, float]] = {
@@ -25,6 +25,7 @@ _STENCILS: dict[int, dict[int, float]] = {
     3: {2: 1, 1: -3, 0: 3, -1: -1},
 }
 """The weights of a derivative's difference, by the number of steps from the point. A third is only needed roughly."""
+_NAN, _UNSETTLED = (np.nan, 0, 1), (np.nan, np.nan, np.nan)
 _BELOW_THE_CUT = -1 << 14  # Arb has no -0, so this power of two stands for it
 
 
@@ -73,8 +74,8 @@ class _Point:
             return [self.spec.derivatives(*self._arguments(offsets)) or [None]]
         return [[value] for value in self._each(self.spec.exact, offsets)]
 
-    def is_nan(self, result: int) -> bool:
-        return self._balls_at(self.centre)[result][0] is None
+    def _is_nan(self, result: int, offsets: MultiIndex) -> bool:
+        return self._balls_at(offsets)[result][0] is None
 
     def partial(self, result: int, index: MultiIndex, offsets: MultiIndex | None = None) -> Any:
         offsets = offsets or self.centre
@@ -121,17 +122,18 @@ class _Point:
 
     def reference(self, result: int, index: MultiIndex) -> Sequence[Any] | None:
         """The real part, the imaginary part and the size. None if the precision is too low."""
-        if self.is_nan(result):
-            return np.nan, 0, 1
+        if self._is_nan(result, self.centre):
+            is_pole = not self._is_nan(result, _added(self.centre, self.last))  # where a derivative may be infinite
+            return _UNSETTLED if is_pole and any(index) else _NAN
         if (value := self.partial(result, self.centre)).real.is_exact() and not value.real.is_finite():  # a pole
-            return (np.nan,) * 3 if any(index) else (float(value.real), 0, 1)
+            return _UNSETTLED if any(index) else (float(value.real), 0, 1)
         is_real = self.signature.results[result].dtype(self.dtype) not in COMPLEX
         exact = self.partial(result, index)
         if is_real and any(not ball.imag.contains(0) for ball in (exact, value)):
-            return np.nan, 0, 1
+            return _NAN
         may_have_a_kink = self.is_complex and not self.signature.overload(self.dtype).is_holomorphic
         if may_have_a_kink and any(index[at] for at in self.zeros if at >= self.last):
-            return np.nan, np.nan, np.nan
+            return _UNSETTLED
         size = self.size(result, index, self.spec.measure_of(sum(index)))
         if not (exact.is_finite() and size.is_finite()):
             return None
@@ -139,8 +141,15 @@ class _Point:
         allowed = size.max(limits("float64").smallest) * _TIGHT
         # However small a part is beside the other, it must be known whether it overflows.
         if all(part.rad() <= allowed.min(abs(part.mid()).max(1) * 2.0**-30) for part in parts):
-            return list(long_doubles([*parts, size]))
+            return list(long_doubles(_within_range(each, size) for each in (*parts, size)))
         return None
+
+
+def _within_range(x: Ball, size: Ball) -> Ball:
+    """Scaled down with a size that long double cannot hold. Whatever overflows a float64 still does."""
+    if size < arb(2) ** 7000:
+        return x
+    return (abs(x.mid()) * arb(2) ** 7000 / size.mid()).max(abs(x.mid()).min(arb(2) ** 2000)) * x.mid().sgn()
 
 
 def _added(index: MultiIndex, at: int, amount: int = 1) -> MultiIndex:
@@ -152,7 +161,7 @@ def _reference_at(operator: Operator, dtype: str, arguments: Sequence[complex]) 
     indices = list(signature.modes(dtype).values())
     found = np.full((len(indices), len(signature.results), 3), np.nan, np.longdouble)
     if np.isnan(arguments).any() or (signature.orders and not signature.orders.has(arguments[0].real)):
-        found[..., 1:] = 0, 1
+        found[:] = _NAN
         return found
     # Phases lose as many bits as an argument has before its point. At a tiny one, only some differences cancel.
     exponents = [math.frexp(part)[1] for x in arguments for part in (x.real, x.imag)]
