@@ -14,7 +14,7 @@ from tvmops.accuracy.piecewise import TOLERANCE, PiecewiseReference
 from tvmops.accuracy.results import readable_input
 from tvmops.accuracy.samples import sample
 from tvmops.accuracy.ulp import local_size, ulp_errors
-from tvmops.ops import OPERATORS, Elementwise
+from tvmops.ops import OPERATORS
 
 INF, NAN = np.inf, np.nan
 LARGEST = limits("float32").largest
@@ -54,7 +54,9 @@ def test_only_a_local_bound_forgives_an_error_at_a_zero():
     assert ulp_errors(OPERATORS["i0"], 0, np.array([2.4]), y, reference)[0] == 2**29
 
 
-@pytest.mark.parametrize("op", [name for name, operator in OPERATORS.items() if isinstance(operator, Elementwise)])
+@pytest.mark.parametrize(
+    "op", [name for name, op in OPERATORS.items() if (spec := op.signature.real.spec) and spec.one_variable]
+)
 def test_exact_values_agree_with_scipy_and_with_their_own_slopes(op):
     x, step = np.array([-7.7, -0.3, 0.6, 1.9, 11.0, 41.0]), 1e-5
     reference = exact_reference(OPERATORS[op], x).astype(float)

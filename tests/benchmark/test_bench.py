@@ -146,7 +146,7 @@ def test_json_and_plot(tmp_path):
     plot = tmp_path / "speed.png"
     choice = "--ops i0e,tril --dtypes float32 --sizes 2k --shapes 9x7x7 --inputs uniform --modes value,vjp"
     document = json.loads(bench(*choice.split(), "--peers", "scipy,pytorch", "--json", "--plot", str(plot)))
-    assert [(result["op"], result["mode"], list(result["seconds"])) for result in document["results"]] == [
+    assert sorted((result["op"], result["mode"], list(result["seconds"])) for result in document["results"]) == [
         ("i0e", "value", ["tvmops", "copy", "SciPy", "PyTorch"]),
         ("i0e", "vjp", ["tvmops", "copy", "PyTorch"]),
         ("tril", "value", ["tvmops", "copy", "PyTorch"]),

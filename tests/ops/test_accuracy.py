@@ -16,12 +16,12 @@ from tvmops.accuracy.samples import generator
 from tvmops.accuracy.sweep import sweep
 from tvmops.accuracy.table import exact_points
 from tvmops.accuracy.ulp import ulp
-from tvmops.ops import OPERATORS, Elementwise
+from tvmops.ops import OPERATORS
 from tvmops.scalar.formats import FLOATS, HALVES
 from tvmops.tooling.libraries import Library
 
 CPU = Library()
-ELEMENTWISE = [name for name, operator in OPERATORS.items() if isinstance(operator, Elementwise)]
+OF_ONE_VARIABLE = [name for name, op in OPERATORS.items() if (spec := op.signature.real.spec) and spec.one_variable]
 
 
 @functools.cache
@@ -36,21 +36,21 @@ def test_special_values_landmarks_and_the_whole_range(kernel):
 
 
 @pytest.mark.parametrize("dtype", HALVES)
-@pytest.mark.parametrize("op", ELEMENTWISE)
+@pytest.mark.parametrize("op", OF_ONE_VARIABLE)
 def test_every_half(op, dtype):
     for result in sweep(OPERATORS[op], dtype, CPU):
         assert result.points == 2**16
         assert result.passed, result
 
 
-@pytest.mark.parametrize("op", ELEMENTWISE)
+@pytest.mark.parametrize("op", OF_ONE_VARIABLE)
 def test_every_float32_from_a_half_to_eight(op):
     for result in sweep(OPERATORS[op], "float32", CPU, exponents=range(4)):
         assert result.passed, result
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("op", ELEMENTWISE)
+@pytest.mark.parametrize("op", OF_ONE_VARIABLE)
 def test_dense_sample(op, dtype):
     """All of the float32 range, and as much of float64; the rest is sampled above."""
     operator = OPERATORS[op]
@@ -65,7 +65,7 @@ def test_dense_sample(op, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("op", ELEMENTWISE)
+@pytest.mark.parametrize("op", OF_ONE_VARIABLE)
 def test_vjp_is_the_derivative_times_any_dy(op, dtype):
     rng = np.random.default_rng(4)
     x, dy = rounded(rng.uniform(0.5, 6, 1000), dtype), rounded(rng.normal(size=1000), dtype)

@@ -225,7 +225,7 @@ def test_the_commands_tune_compare_and_plot(tmp_path, capsys):
     assert all(row["speedup"] == 1 for row in rows if not row["differences"])
     assert rows[-1]["differences"] == {"tile": 256}
     assert rows[-1]["gigabytes_per_second"] == pytest.approx(8 * 4000 / rows[-1]["seconds"] / 1e9)
-    assert "as the confirmation confirmed" in (tmp_path / "p.svg").read_text()
+    assert "as fresh timings confirmed" in (tmp_path / "p.svg").read_text()
     assert main(["compare", "--function", "model.py:damped", "--example", "model.py:example", "--recorded"]) == 0
     assert f"as recorded on {HERE}" in capsys.readouterr().out
 
@@ -307,3 +307,10 @@ def test_bad_calls_are_refused(damped):
 def test_bad_commands_are_refused(words, named, capsys):
     assert main(words.split()) == 1
     assert named in capsys.readouterr().err
+
+
+def test_a_function_of_complex_arrays_is_compared_and_an_operator_on_them_is_its_complex_kernel():
+    z = np.linspace(1, 9, 600) * (1 + 0.3j)
+    report = tvmops.compare(tvmops.jit(lambda z, k: z * k + 0.25j), z[::2], 1 + 2j, rounds=1)
+    assert report["failures"] == [] and [row["schedule"] for row in report["results"]] == ["default", "naive"]
+    assert {each["kernel"] for each in tuning.listings("trace", tvmops.abs, z)} == {"abs.value.complex128"}

@@ -81,8 +81,9 @@ def contenders_for(case: Case, carrier: Library, peers: Sequence[Library], threa
     def equivalent(peer: Library) -> Callable[[], Any] | None:
         if by_backward_pass:
             return peer.prepare(op, *arrays(peer))
-        by_arrays, by_imag = case.kernel.multi_index[: len(arguments)], case.kernel.multi_index[len(arguments) :]
-        return None if any(by_imag) else peer.prepare_derivative(op, by_arrays, *arrays(peer))
+        if mode != "value" and not case.kernel.signature.overload(dtype).is_holomorphic:
+            return None  # no library has a derivative by one part alone
+        return peer.prepare_derivative(op, case.kernel.multi_index[: len(arguments)], *arrays(peer))
 
     inputs = arrays(carrier)
     own = functools.partial(own_function(op, mode), *inputs[: case.kernel.inputs])

@@ -18,7 +18,7 @@ from ..graph.graph import Graph
 from ..graph.plan import Layout, plan_of
 from ..graph.stages import symbol_of
 from ..runtime.fused_kernels import kernels_of
-from ..scalar.formats import FORMATS
+from ..scalar.formats import COMPLEX, FLOATS
 from .problems import KernelArguments
 from .samples import on_host
 from .sizes import Shape
@@ -78,7 +78,7 @@ def awkward(arguments: Arguments) -> Arguments:
 
     def changed(x: np.ndarray) -> np.ndarray:
         x = np.array(x[tuple(slice(min(max(length - 1, 2), _LONGEST_CHECKED)) for length in x.shape)], order="C")
-        if x.ndim and x.dtype.name in FORMATS:
+        if x.ndim and x.dtype.name in FLOATS + COMPLEX:
             patterns = x.reshape(-1)[x.size // 2 : x.size * 5 // 8]
             patterns[:] = np.frombuffer(rng.bytes(patterns.nbytes), x.dtype)
         return x
@@ -86,13 +86,19 @@ def awkward(arguments: Arguments) -> Arguments:
     return arguments._replace(operands=[x if is_number(x) else changed(x) for x in arguments.operands])
 
 
+def _stored(x: np.ndarray) -> np.ndarray:
+    """A vector as a fused kernel takes it: as its bits, or as the floats of complex numbers."""
+    return x.view(x.real.dtype) if x.dtype.kind == "c" else to_bits(x)
+
+
 def _memory(x: np.ndarray) -> tuple[np.ndarray, Layout]:
-    """A copy of all from its first element to its last, and its layout in that."""
+    """A copy of the memory from its first element to its last, and its layout in that."""
     if not x.size or not x.dtype.isnative or any(stride < 0 or stride % x.itemsize for stride in x.strides):
         x = x.astype(x.dtype.newbyteorder("="))
     strides = tuple(stride // x.itemsize for stride in x.strides)
     length = x.size and 1 + sum((n - 1) * stride for n, stride in zip(x.shape, strides, strict=True))
-    return np.lib.stride_tricks.as_strided(to_bits(x), (length,), (x.itemsize,)).copy(), (x.shape, strides)
+    memory = np.lib.stride_tricks.as_strided(x.view(f"V{x.itemsize}"), (length,), (x.itemsize,)).copy()
+    return _stored(memory.view(x.dtype)), (x.shape, strides)
 
 
 def calls_of(arguments: Arguments) -> dict[str, list[KernelArguments]]:
@@ -100,7 +106,7 @@ def calls_of(arguments: Arguments) -> dict[str, list[KernelArguments]]:
     program, calls = arguments.graph.program, defaultdict(list)
     operands = [(x, ((), None)) if is_number(x) else _memory(x) for x in arguments.operands]
     plan = plan_of(program, [layout for _, layout in operands])
-    buffers = [to_bits(np.zeros(math.prod(shape), dtype_named(dtype))) for shape, dtype in plan.buffers]
+    buffers = [_stored(np.zeros(math.prod(shape), dtype_named(dtype))) for shape, dtype in plan.buffers]
     values = [*(memory for memory, _ in operands), *buffers]
     for launch in plan.launches:
         stage, slots = program.stages[launch.stage], (*launch.reads, *launch.writes)

@@ -1,6 +1,7 @@
 """Tuning and comparing the fused kernels of a function from jit, grad, vjp, value_and_grad or vmap."""
 
 import contextlib
+import itertools
 import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..abi.errors import TvmopsError
-from ..abi.kernels import modes_of
+from ..abi.kernels import Kernel
 from ..abi.targets import Target
 from ..api.export.loading import LoadedFunction
 from ..api.functions.base import GraphFunction
@@ -20,9 +21,10 @@ from ..api.running import by_operation
 from ..api.transforms import Transformed
 from ..graph.derivatives import Derivative
 from ..graph.graph import Graph, fusions_of
+from ..ops import OPERATORS
 from ..runtime import fused_kernels
 from ..runtime.graph_launch import reload_kernels
-from ..scalar.formats import FLOATS, width
+from ..scalar.formats import FLOATS, complex_dtype, real_dtype, width
 from ..scalar.value import Value, in_order
 from . import comparison, examples, problems, samples, sizes, tuner
 from .comparison import OwnSchedule
@@ -37,15 +39,16 @@ from .worker import TIMEOUT, Worker
 _WORTH_TUNING = 1 / 256  # of the elements of the function's largest stage
 
 
-def _precompiled(graph: Graph) -> dict[str, Any]:
-    """The `ops` and `modes` that select the kernels of a graph of one operator."""
-    ordered = in_order(graph.results)
+def _precompiled(graph: Graph) -> list[Kernel]:
+    """The kernels that may run a graph of one operator."""
+    ordered, kernels = in_order(graph.results), []
     used = [Derivative.of(node)[:2] for node in ordered if node.op == "primitive"]
     used += [(node.payload, (0,)) for node in ordered if node.op == "keeps"]
-    return {
-        "ops": [op for op, _ in used],
-        "modes": [mode for op, orders in used for mode, own in modes_of(op).items() if own == orders],
-    }
+    for (op, multi_index), dtype in itertools.product(used, graph.result_dtypes):
+        if (signature := OPERATORS[op].signature).keeps is None:  # a kernel is named for its arrays' type
+            dtype = complex_dtype(dtype) if len(multi_index) > len(signature.arrays) else real_dtype(dtype)
+        kernels += [Kernel(op, mode, dtype) for mode, own in signature.modes(dtype).items() if own == multi_index]
+    return kernels
 
 
 def _operators_sample(arguments: Arguments) -> tuple[Any, ...] | None:
@@ -59,7 +62,7 @@ def _operators_sample(arguments: Arguments) -> tuple[Any, ...] | None:
     used = next((node for node in in_order(arguments.graph.results) if node.op == "primitive"), None)
     if used is None:
         return None
-    *order, x = map(source, used.args)
+    *order, x = map(source, used.args[: len(OPERATORS[Derivative.of(used)[0]].signature.arrays)])
     if order and any(node.op == "relabel" for node in in_order([used])) and np.size(order[0]) > 1:
         return np.resize(order[0], np.size(x)), np.ravel(x)  # under vmap their axes need not match
     return *order, x
@@ -107,9 +110,9 @@ class _Cases:
         self.operators: dict[str, Any] = {}
         """If it runs on an operator's precompiled kernels, the options that select those."""
         if isinstance(f, Function | Transformed) and all(by_operation.is_one_operator(graph) for graph in self.graphs):
-            self.operators = _precompiled(self.graphs[0]) | ({"modes": f.mode} if isinstance(f, Function) else {})
+            ops, modes, types = zip(*(each for graph in self.graphs for each in _precompiled(graph)), strict=True)
+            self.operators = {"ops": ops, "modes": f.mode if isinstance(f, Function) else modes, "dtypes": types}
             self.operators |= {"target": self.target.device, "isa": isa}
-            self.operators["dtypes"] = [dtype for graph in self.graphs for dtype in graph.result_dtypes]
         self.sample = _operators_sample(given) if args and self.operators else None
 
     @contextlib.contextmanager
