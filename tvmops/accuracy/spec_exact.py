@@ -111,6 +111,8 @@ class _Point:
         sizes = [floor, arb(max(1.0, self.moduli[0]) * measure.at_least_order)]
         if measure.reach:
             sizes.append(abs(self._slope(result, index)) * measure.reach(*self.moduli))
+            if self.spec.scale and any(index):  # a scaled function changes slowly, so its derivative has wide zeros
+                sizes.append(abs(self.partial(result, _added(index, self.last))) * self._own_reach(result, floor))
         elif any(index):
             sizes.append(abs(self._slope(result, index)) * self._own_reach(result, floor))
             v = self.components[0]

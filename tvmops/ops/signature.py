@@ -124,7 +124,8 @@ class Signature:
     def _real_modes(self) -> dict[str, MultiIndex]:
         *others, _ = self.arrays
         modes = {"value": (0,) * len(self.arrays)}
-        if not others and self.results == (Result(),) and self.real.derivatives:
+        has_one_real_result = [result.dtype("float64") for result in self.results] == ["float64"]
+        if not others and has_one_real_result and self.real.derivatives:
             modes["vjp"] = (1,)
         for times, mode in enumerate(("grad", "grad2")[: self.real.derivatives], start=1):
             modes[mode] = (*(0,) * len(others), times)
