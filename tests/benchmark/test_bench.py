@@ -206,3 +206,12 @@ def test_calls_are_timed_against_an_idle_driver_where_there_is_no_gpu(tmp_path):
     assert {"j0, transposed", "kv, a number as the order", "tril", "vjp of j0", "sum", "jitted"} <= rows.keys()
     seconds = rows["tril"]["seconds"]
     assert rows["tril"]["added"] == pytest.approx((seconds["tvmops"] - seconds["launch"]) / seconds["empty_like"] - 1)
+
+
+def test_the_family_is_timed_with_orders_as_arrays_and_as_numbers():
+    rows = json.loads(bench("--family", "--ops", "kv,gammaln", "--sizes", "50", "--json"))["results"]
+    expected = [("kv", "complex128", inputs) for inputs in ("uniform", "order-0", "order-1")]
+    assert [(r["function"], r["dtype"], r["inputs"]) for r in rows] == [*expected, ("gammaln", "float64", "uniform")]
+    assert all(row["seconds"].keys() == {"tvmops", "SciPy"} for row in rows)
+    v, z = case("kv", dtype="complex128", shape=(2000,), distribution="order-1").arguments()
+    assert v == 1 and 0.1 < abs(z).min() < 1 < 59 < abs(z).max() < 60 and np.ptp(np.angle(z)) > 6.2

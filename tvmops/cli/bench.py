@@ -11,11 +11,11 @@ from typing import Any
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES, catalogue
-from ..benchmark import calls, frameworks, functions
+from ..benchmark import calls, family, frameworks, functions
 from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
 from ..benchmark.machine import describe, pin
 from ..benchmark.summary import grouped, summarise
-from ..benchmark.timing import Measurement, measure
+from ..benchmark.timing import OWN, Measurement, measure
 from ..runtime.driver import architectures
 from ..runtime.identity import known_device_name
 from ..scalar.formats import FLOATS
@@ -74,6 +74,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="instead, time jitted functions and their gradients (default --sizes: 8,1M)",
     )
     suite.add_argument("--calls", action="store_true", help="instead, time what small calls on a GPU cost the host")
+    suite.add_argument(
+        "--family", action="store_true", help="instead, time the Bessel family beside SciPy (default --sizes: 20k)"
+    )
     parser.add_argument("--summary", action="store_true", help="print only the geometric means and the worst ratios")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
 
@@ -149,6 +152,24 @@ def _run_calls(args: argparse.Namespace) -> int:
     return 0
 
 
+def _run_family(args: argparse.Namespace) -> int:
+    if args.plot or args.target != "cpu" or not (peers := installed("cpu", ["scipy"])):
+        raise TvmopsError("--family needs SciPy, runs on the CPU, and draws no plot")
+    if not (rows := list(family.measure(args.ops, args.sizes or [family.SIZE], peers[0], args.threads, args.rounds))):
+        raise TvmopsError("--family has no row for these --ops")
+    machine = describe(carrier("cpu"), peers, args.threads)
+    if args.json:
+        print_json({"target": "cpu", "machine": machine, "results": [row._asdict() for row in rows]})
+    else:
+        cells = []
+        for row in rows:
+            ours, theirs = (row.seconds[name] * 1e9 / row.size for name in (OWN, "SciPy"))
+            cells.append([*row[:-1], *map(figure, (ours, theirs, theirs / ours))])
+        headers = ["Function", "Type", "Input", "Elements", OWN, "SciPy", "Lead"]
+        print(f"{_heading(machine)} (ns an element):\n\n{table(cells, headers)}")
+    return 0
+
+
 def run(args: argparse.Namespace) -> int:
     if args.plot:
         check_plot(args.plot)
@@ -157,6 +178,8 @@ def run(args: argparse.Namespace) -> int:
     pin(args.threads)
     if args.calls:
         return _run_calls(args)
+    if args.family:
+        return _run_family(args)
     if args.frameworks or args.functions:
         return _run_suite(args)
     library = carrier(args.target)
