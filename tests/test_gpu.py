@@ -210,6 +210,13 @@ def test_a_0d_cpu_tensor_gets_its_gradient(torch):
     torch.testing.assert_close(*gradients)
 
 
+def test_a_0d_complex_cpu_tensor_keeps_its_parts(torch):
+    order = to_torch(sample(9))
+    for z in (complex(-2, -0.0), complex(np.inf, 1)):
+        results = [torch.view_as_real(tvmops.kv(each, torch.tensor(z))).cpu() for each in (order.cuda(), order)]
+        torch.testing.assert_close(*results, rtol=0, atol=0, equal_nan=True)
+
+
 def test_numpy_arrays_over_pinned_memory(torch):
     x = sample(1000)
     pinned = to_torch(x).pin_memory()

@@ -86,8 +86,14 @@ def _on_one_device(operands: Sequence[Any]) -> Sequence[Any]:
     on_cpu = [at for at, x in enumerate(operands) if device and isinstance(x, torch.Tensor) and x.is_cpu and not x.ndim]
     if not on_cpu:
         return operands
-    # A product passes the number by value. A copy would wait for the GPU, and break a CUDA graph's capture.
-    return [torch.ones((), dtype=x.dtype, device=device) * x if at in on_cpu else x for at, x in enumerate(operands)]
+    return [_moved(x, device) if at in on_cpu else x for at, x in enumerate(operands)]
+
+
+def _moved(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A product passes the number by value. A copy would wait for the GPU, and break a CUDA graph's capture."""
+    if scalar.is_complex():  # a complex product would turn an infinite part into NaN
+        return torch.complex(_moved(scalar.real, device), _moved(scalar.imag, device))
+    return torch.ones((), dtype=scalar.dtype, device=device) * scalar
 
 
 def _from_numpy(array: np.ndarray, dtype: str, device: torch.device) -> torch.Tensor:
