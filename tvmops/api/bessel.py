@@ -11,7 +11,7 @@ import numpy as np
 from ..graph.promotion import REAL
 from ..graph.tracing import NUMBERS, RECORDING, Traced
 from ..scalar.formats import COMPLEX
-from .dynamo import unread
+from .dynamo import dynamo_node
 from .eager import as_type, where
 from .libraries import library_for, library_of, with_numbers
 from .operators import function
@@ -22,37 +22,37 @@ from .recording.stand_ins import StandIn
 _SIGNS = {"jv": (1, -1), "yv": (1, -1), "hankel1": (1, -1), "hankel2": (1, -1), "iv": (1, 1), "kv": (-1, -1)}
 
 
-@unread
+@dynamo_node
 def jvp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     """The n-th derivative of `jv(v, z)` in z."""
     return _derivative(jvp, "jv", v, z, n)
 
 
-@unread
+@dynamo_node
 def yvp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     """The n-th derivative of `yv(v, z)` in z."""
     return _derivative(yvp, "yv", v, z, n)
 
 
-@unread
+@dynamo_node
 def ivp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     """The n-th derivative of `iv(v, z)` in z."""
     return _derivative(ivp, "iv", v, z, n)
 
 
-@unread
+@dynamo_node
 def kvp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     """The n-th derivative of `kv(v, z)` in z."""
     return _derivative(kvp, "kv", v, z, n)
 
 
-@unread
+@dynamo_node
 def h1vp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     """The n-th derivative of `hankel1(v, z)` in z."""
     return _derivative(h1vp, "hankel1", v, z, n)
 
 
-@unread
+@dynamo_node
 def h2vp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     """The n-th derivative of `hankel2(v, z)` in z."""
     return _derivative(h2vp, "hankel2", v, z, n)
@@ -121,7 +121,7 @@ def _widened(x: Any) -> Any:
     return _converted(x, f"complex{2 * bits}" if dtype in COMPLEX else f"float{bits}")
 
 
-@unread
+@dynamo_node
 def kn(n: Any, x: Any, out: Any = None) -> Any:
     """`kv(n, x)` for a whole order. Where SciPy would truncate a Python number, this raises ValueError."""
     if type(n) is float and math.isfinite(n) and not n.is_integer():

@@ -13,7 +13,7 @@ from ..runtime.library import AddressedLibrary, Library
 from ..runtime.planned import plan_on_addresses
 from ..runtime.task import Task
 from ..scalar.formats import COMPLEX, FLOATS, SIGNED, UNSIGNED, complex_dtype
-from .dynamo import call_unread, dynamo_is_reading
+from .dynamo import call_as_dynamo_node, dynamo_is_tracing
 from .libraries import library_for, library_of
 
 NUMBERS = frozenset((bool, int, float, complex))
@@ -42,8 +42,8 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
     """Run an operator on its arrays, which for a vjp are followed by dy. Several results come as a tuple."""
     if out is not None:
         out = _unwrapped_out(op, out)
-    if dynamo_is_reading():
-        results = unpacked(call_unread(call, op, mode, operands, out, whole_numbers))
+    if dynamo_is_tracing():
+        results = unpacked(call_as_dynamo_node(call, op, mode, operands, out, whole_numbers))
         outs = (None,) * len(results) if out is None else unpacked(out)
         return packed([y if own is None else own for y, own in zip(results, outs, strict=True)])
     if out is not None and (recording := RECORDING.get()):

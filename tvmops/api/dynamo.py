@@ -1,6 +1,6 @@
-"""Where tvmops steps out of the way of Dynamo, the front of torch.compile, which reads Python in place of running it.
+"""Keeps Dynamo, the front end of torch.compile, from tracing tvmops' own Python.
 
-PyTorch is not imported here. Dynamo really runs the import statements that it reads, so the first call may be its own.
+PyTorch is not imported here. Dynamo does run the import statements that it traces, so the first call may be its own.
 """
 
 import functools
@@ -9,45 +9,46 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-UNREAD: list[Callable[..., Any]] = []
-HOOKED: list[Callable[..., Any]] = []
+NODE_BODIES: list[Callable[..., Any]] = []
+"""The functions that were given to `dynamo_node`."""
+DYNAMO_HOOKS: list[Callable[..., Any]] = []
 """The public functions that the decorators below have made."""
 
 
-def dynamo_is_reading() -> bool:
+def dynamo_is_tracing() -> bool:
     compiler = sys.modules.get("torch.compiler")  # another thread may be halfway through importing it
     return compiler is not None and hasattr(compiler, "is_dynamo_compiling") and compiler.is_dynamo_compiling()
 
 
-def call_unread(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A call on arrays, as one node of Dynamo's graph."""
+def call_as_dynamo_node(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Puts a call on arrays into Dynamo's graph as one opaque node."""
     from ..interop.torch.dynamo import call_in_graph
 
     return call_in_graph(f, args, kwargs)
 
 
-def unread(f: _Function) -> _Function:
-    """For a function of arrays, which is to be one node."""
-    UNREAD.append(f)
+def dynamo_node(f: _Function) -> _Function:
+    """Decorates a function of arrays, so that a call of it is one opaque node of Dynamo's graph."""
+    NODE_BODIES.append(f)
 
     @functools.wraps(f)
-    def hooked(*args: Any, **kwargs: Any) -> Any:
-        return call_unread(f, *args, **kwargs) if dynamo_is_reading() else f(*args, **kwargs)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return call_as_dynamo_node(f, *args, **kwargs) if dynamo_is_tracing() else f(*args, **kwargs)
 
-    HOOKED.append(hooked)
-    return cast(_Function, hooked)
+    DYNAMO_HOOKS.append(wrapper)
+    return cast(_Function, wrapper)
 
 
-def unread_transform(transform: _Function) -> _Function:
-    """For a function such as `grad`, which Dynamo is to run once, as it compiles."""
+def dynamo_constant(transform: _Function) -> _Function:
+    """Decorates a transform such as `grad`, so that Dynamo runs it once and keeps its result as a constant."""
 
     @functools.wraps(transform)
-    def hooked(f: Any, *args: Any, **kwargs: Any) -> Any:
-        if dynamo_is_reading():
+    def wrapper(f: Any, *args: Any, **kwargs: Any) -> Any:
+        if dynamo_is_tracing():
             from ..interop.torch.dynamo import transformed
 
             return transformed(transform, f, args, kwargs)
         return transform(f, *args, **kwargs)
 
-    HOOKED.append(hooked)
-    return cast(_Function, hooked)
+    DYNAMO_HOOKS.append(wrapper)
+    return cast(_Function, wrapper)

@@ -12,7 +12,7 @@ from ..graph.tracer import Tracer, make_complex
 from ..graph.tracing import RECORDING, weakened
 from ..scalar.formats import COMPLEX, HALVES, complex_dtype
 from . import trees
-from .dynamo import unread
+from .dynamo import dynamo_node
 from .functions.base import GraphFunction, kind_of, promotion_for
 from .functions.traced_function import TracedFunction
 from .libraries import library_for, library_of, with_numbers
@@ -112,49 +112,49 @@ join = _Eager("complex", make_complex, 0)
 """A complex array from its parts. Unlike x + 1j * y, it keeps infinities and the signs of zeros."""
 
 
-@unread
+@dynamo_node
 def where(condition: Any, x: Any, y: Any) -> Any:
     """x where the condition holds, and y elsewhere. The side that is not taken adds nothing to a gradient."""
     return _eager("where", operations.where, 1)(condition, x, y)
 
 
-@unread
+@dynamo_node
 def minimum(x: Any, y: Any) -> Any:
     """The smaller of the two, or NaN if either is. At a tie, each gets half of the gradient."""
     return _eager("minimum", operations.minimum, 0)(x, y)
 
 
-@unread
+@dynamo_node
 def maximum(x: Any, y: Any) -> Any:
     """The larger of the two, or NaN if either is. At a tie, each gets half of the gradient."""
     return _eager("maximum", operations.maximum, 0)(x, y)
 
 
-@unread
+@dynamo_node
 def sum(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     """The sum over some axes, or all. Floats are added in about twice the precision, in an order that never varies."""
     return _eager("sum", operations.reduce, 0, axes_of(axis), bool(keepdims), False)(x)
 
 
-@unread
+@dynamo_node
 def mean(x: Any, axis: Axis = None, keepdims: bool = False) -> Any:
     """The mean over some axes, or all. It is `sum` divided by the number of terms, and rounded once."""
     return _eager("mean", operations.reduce, 0, axes_of(axis), bool(keepdims), True)(x)
 
 
-@unread
+@dynamo_node
 def real(z: Any) -> Any:
     """The real part, as a new array. A real array is returned as it is."""
     return _of_complex("real", operations.real, 0)(z)
 
 
-@unread
+@dynamo_node
 def imag(z: Any) -> Any:
     """The imaginary part, as a new array. That of a real array is zeros."""
     return _of_complex("imag", operations.imag, 0)(z)
 
 
-@unread
+@dynamo_node
 def conj(z: Any) -> Any:
     """The complex conjugate, as a new array. A real array is returned as it is."""
     return _of_complex("conj", operations.conj, 0)(z)

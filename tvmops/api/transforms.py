@@ -21,7 +21,7 @@ from ..ops.signature import MultiIndex
 from ..scalar.formats import COMPLEX
 from . import eager, trees
 from .dispatch import call
-from .dynamo import unread_transform
+from .dynamo import dynamo_constant
 from .export.stored_gradient import stored_gradients
 from .functions.base import GraphFunction, check_callable, kind_of, name_of
 from .functions.python_function import RecordedFunction
@@ -242,7 +242,7 @@ def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
     return own and function(f.op, own)
 
 
-@unread_transform
+@dynamo_constant
 def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """The gradient of sum(f(...)) by the argument at `argnums`, or a tuple of those by several.
 
@@ -255,13 +255,13 @@ def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     return _precompiled(f, argnums, "grad") or Gradient("grad", f, argnums)
 
 
-@unread_transform
+@dynamo_constant
 def value_and_grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """A function that returns f(...), as it is and not summed, and `grad(f, argnums)(...)`. They share their work."""
     return Gradient("value_and_grad", f, argnums)
 
 
-@unread_transform
+@dynamo_constant
 def vjp(f: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """The backward pass: `vjp(f)(*args, dy)` is the gradient of sum(dy * f(*args)).
 
@@ -301,7 +301,7 @@ class Mapped(Transformed):
             return trees.unflatten(result_tree, recording.add_several(_leave_batch, (out_axes,), outputs, len(outputs)))
 
 
-@unread_transform
+@dynamo_constant
 def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Any:
     """Map f over an axis of its arguments, in one launch.
 

@@ -13,7 +13,7 @@ from ...graph.tracing import RECORDING
 from ...runtime.graph_on_numpy import numpy_runner
 from ...runtime.library import AddressedLibrary
 from .. import trees
-from ..dynamo import call_unread, dynamo_is_reading
+from ..dynamo import call_as_dynamo_node, dynamo_is_tracing
 from ..libraries import library_for, library_of
 from ..recording.closed import Composed
 from ..recording.recorder import Recording, Unforeseen
@@ -73,7 +73,7 @@ class GraphFunction(Composed):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Small calls have a few microseconds to spend, so the way to a known plan is written out flat.
-        if args and type(args[0]) is not ndarray and not dynamo_is_reading() and (latest := self._latest):
+        if args and type(args[0]) is not ndarray and not dynamo_is_tracing() and (latest := self._latest):
             proof: Any = latest.traced.proof
             is_plain = not kwargs and RECORDING.get() is None and ACTIVE.get() is None
             if is_plain and latest.guard(args) and (not proof.reads or proof.holds()):
@@ -89,7 +89,7 @@ class GraphFunction(Composed):
         ])  # fmt: skip
         if kwargs:
             key += (tuple(kwargs),)
-        if self.static and not dynamo_is_reading():
+        if self.static and not dynamo_is_tracing():
             key += self._static_key(args, kwargs)
         if (shortcut := self._shortcuts.get(key)) and RECORDING.get() is None:
             proof = shortcut.traced.proof
@@ -109,8 +109,8 @@ class GraphFunction(Composed):
         return [place for place, name in enumerate((*range(len(args)), *kwargs)) if name in self.static]
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
-        if dynamo_is_reading():
-            return call_unread(self, *args, **kwargs)
+        if dynamo_is_tracing():
+            return call_as_dynamo_node(self, *args, **kwargs)
         if (recording := RECORDING.get()) is not None:
             return self.recorded(recording, args, kwargs)
         return self.call_now(args, kwargs, key) if ACTIVE.get() is None else self.body(*args, **kwargs)

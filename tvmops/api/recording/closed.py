@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dynamo import HOOKED
+from ..dynamo import DYNAMO_HOOKS
 from ..operators import Function
 
 _INSTRUCTIONS = frozenset(
@@ -159,7 +159,7 @@ class _Prover:
         if kind is not tuple and is_immutable(value):
             self.has_numbers |= counts and _is_number(kind)
             return True
-        if any(value is known for known in HOOKED) or (kind is BuiltinFunctionType and value.__self__ is math):
+        if any(value is known for known in DYNAMO_HOOKS) or (kind is BuiltinFunctionType and value.__self__ is math):
             return True
         if kind is np.ufunc:
             self.may_write = True  # to an argument
@@ -218,7 +218,7 @@ class _Prover:
                 return False
             for module in owners:
                 value = self._watch(dict.get, vars(module), name)
-                is_leaf = type(value) is not ModuleType and (type(value) is not FunctionType or value in HOOKED)
+                is_leaf = type(value) is not ModuleType and (type(value) is not FunctionType or value in DYNAMO_HOOKS)
                 if not (is_leaf and self.is_constant(value, _MOST_DEPTH + 1, counts=False)):
                     return False
         return True

@@ -16,8 +16,8 @@ from jax.interpreters import ad, batching
 
 from ...abi.dtypes import dtype_named
 from ...abi.kernels import mode_of
-from ...api.derivatives import Differentiable, derivative_by
 from ...api.dispatch import unpacked
+from ...api.jacobians import Differentiable, jacobian_by
 from ...api.transforms import partial_derivative
 from ...ops.signature import MultiIndex
 from ...runtime.blocks import Blocks
@@ -49,7 +49,8 @@ def _arguments(task: Task, block: Sequence[slice], has_lone_order: bool) -> list
     if has_lone_order:
         offsets[0] = 0
     slots: list[Any] = task.part(block).slots(has_lone_order)
-    return [*(View(at, *slots[at], offset) for at, offset in enumerate(offsets)), *slots[len(offsets) :]]
+    views = [View(at, slots[at].dtype, slots[at].shape, offset) for at, offset in enumerate(offsets)]
+    return [*views, *slots[len(views) :]]
 
 
 def _on_block(
@@ -118,7 +119,7 @@ def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, task: Task, weak: 
 def _transpose(cotangents: Sequence[Any], *operands: Any, task: Task, weak: bool) -> list[Any]:
     """A call that is its own derivative by its last operand is linear in it, and is its own transpose too."""
     (op, mode, dtype), (*fixed, linear) = task.kernel, operands
-    is_linear = derivative_by(op, mode, task.kernel.signature.is_complex(dtype), len(fixed)).mode == mode
+    is_linear = jacobian_by(op, mode, task.kernel.signature.is_complex(dtype), len(fixed)).mode == mode
     if not is_linear or any(map(ad.is_undefined_primal, fixed)):
         raise TypeError(f"{op} is not linear, so it has no transpose")
     if type(cotangents[0]) is ad.Zero:

@@ -20,7 +20,7 @@ from torch.autograd import forward_ad
 
 from ...abi.kernels import computing_dtype, is_float32, kernel_dtype
 from ...api.dispatch import call, check_out, packed, prepare, unpacked
-from ...api.dynamo import UNREAD
+from ...api.dynamo import NODE_BODIES
 from ...api.functions.base import GraphFunction
 from ...api.libraries import with_numbers
 from ...api.operators import Function
@@ -226,8 +226,8 @@ AddressedLibrary.by_class.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter
 never_compiled(call)
 never_compiled(Function._planned)
 never_compiled(GraphFunction.call)
-for _entry in UNREAD:
-    never_compiled(_entry)
+for _body in NODE_BODIES:
+    never_compiled(_body)
 
 
 def _recorded_call(

@@ -14,7 +14,7 @@ import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from ...api.dispatch import call, packed
-from ...api.dynamo import UNREAD
+from ...api.dynamo import NODE_BODIES
 from ...api.jit import Jitted
 from ...api.operators import Function
 from ...api.recording.closed import Composed, Proof, prove
@@ -70,7 +70,7 @@ class _CallSite:
 
 @constant_result
 def _new_site(f: Callable[..., Any]) -> str | None:
-    if f is call or f in UNREAD:
+    if f is call or f in NODE_BODIES:
         return _store(_CallSite(f, None))
     proof = prove(f) if vars(f) else None  # one made inside the compiled function has no attributes yet
     return _store(_CallSite(f, proof)) if proof and not proof.has_arrays else None

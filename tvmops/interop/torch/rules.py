@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import torch
 
-from ...api.derivatives import Differentiable, derivative_by
 from ...api.dispatch import packed, prepare, unpacked
+from ...api.jacobians import Differentiable, jacobian_by
 from ...api.operators import function
 from ...api.transforms import partial_derivative
 from ...ops import OPERATORS
@@ -77,7 +77,7 @@ class OperatorRules(Rules, Differentiable):
 
     def _gradient(self, operands: Tensors, position: int, cotangents: OptionalTensors) -> torch.Tensor:
         """PyTorch's gradient by a complex number is that by its real part, plus i times that by its imaginary part."""
-        mode, leading, partials = derivative_by(self.op, self.mode, self.is_complex(operands), position)
+        mode, leading, partials = jacobian_by(self.op, self.mode, self.is_complex(operands), position)
         if mode:
             return self.call(mode, [*operands[:leading], *cotangents])[0]
         if not partials:

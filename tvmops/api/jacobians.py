@@ -17,7 +17,7 @@ class NoDerivativeError(NotImplementedError, TypeError):
     """PyTorch's users expect the first of its bases, and JAX's the second."""
 
 
-class Derivative(NamedTuple):
+class Jacobian(NamedTuple):
     """How a call's results change with one operand. With neither a mode nor partials, they do not."""
 
     mode: str | None = None
@@ -32,15 +32,15 @@ class Derivative(NamedTuple):
 
 
 @functools.cache
-def derivative_by(op: str, mode: str, is_complex: bool, position: int) -> Derivative:
+def jacobian_by(op: str, mode: str, is_complex: bool, position: int) -> Jacobian:
     signature = OPERATORS[op].signature
     modes, last = signature.modes("complex128" if is_complex else "float64"), len(signature.arrays) - 1
     if position > last:  # the dy of a vjp
-        return Derivative("vjp", position)
+        return Jacobian("vjp", position)
     if signature.keeps:  # a triangle is linear
-        return Derivative("value") if mode == "value" else Derivative()
+        return Jacobian("value") if mode == "value" else Jacobian()
     if mode == "value" and "vjp" in modes:
-        return Derivative("vjp", 1)
+        return Jacobian("vjp", 1)
     if position < last and not any(multi_index[position] for multi_index in modes.values()):
         array = signature.arrays[position]
         raise NoDerivativeError(
@@ -48,7 +48,7 @@ def derivative_by(op: str, mode: str, is_complex: bool, position: int) -> Deriva
             f"{' at a complex argument' * is_complex}; pass that as a constant, which needs no gradient"
         )
     components = (position, position + 1) if position == last and "grad_imag" in modes else (position,)
-    return Derivative(partials=tuple(_once_more(modes[mode], component) for component in components))
+    return Jacobian(partials=tuple(_once_more(modes[mode], component) for component in components))
 
 
 def _once_more(multi_index: MultiIndex, component: int) -> MultiIndex:
@@ -87,7 +87,7 @@ class Differentiable(ABC):
         for position, tangent in enumerate(tangents):
             if tangent is None:
                 continue
-            mode, leading, partials = derivative_by(self.op, self.mode, is_complex, position)
+            mode, leading, partials = jacobian_by(self.op, self.mode, is_complex, position)
             if mode:
                 terms.append(self.call(mode, [*operands[:leading], tangent]))
             weights = (tangent.real, tangent.imag) if len(partials) == 2 else (tangent,) * len(partials)
