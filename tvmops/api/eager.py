@@ -23,7 +23,7 @@ Axis = int | Sequence[int] | None
 
 
 def as_type(value: Any, dtype: str) -> Any:
-    """An operand for a graph that is already compiled."""
+    """Convert an array or a number to the type that a graph has for it."""
     if trees.is_number(value):
         return as_number(value, dtype)
     library = library_of(value)
@@ -31,6 +31,7 @@ def as_type(value: Any, dtype: str) -> Any:
 
 
 def concrete(values: Sequence[Any]) -> list[Any]:
+    """Each as an array or a Python number."""
     return [int(x) if type(x) is bool else x if trees.is_number(x) else as_array(x) for x in with_numbers(values)]
 
 
@@ -52,14 +53,14 @@ def float_type(values: Sequence[Any], promotion: Promotion, subject: str) -> str
 
 
 def _read_as(value: Any, dtype: str) -> str:
-    """The type in which a kernel is handed an operand that counts as `dtype`."""
+    """The type in which to pass an operand that is promoted to `dtype`. Kernels convert integers themselves."""
     own = dtype if trees.is_number(value) else kind_of(value)[0]
     looks_like_half = own == "uint16" and dtype in HALVES  # halves travel as their bits
     return own if own in INTEGERS and not looks_like_half else dtype
 
 
 class _Eager(GraphFunction):
-    """One of the functions below, with its options. It has so many conditions, and then its values."""
+    """One of the functions below, with its options. Its first `conditions` operands are booleans."""
 
     def __init__(self, name: str, body: Callable[..., Tracer], conditions: int, *options: Any) -> None:
         super().__init__(name)
@@ -104,7 +105,7 @@ class _OfComplex(_Eager):
         values = concrete(args)
         if _common_type(values, promotion_for(values), self.__name__) in COMPLEX:
             return super().call_now(args, kwargs, key)
-        return where(False, *values, False) if self._body is operations.imag else values[0]
+        return where(False, values[0], False) if self._body is operations.imag else values[0]
 
 
 _eager, _of_complex = functools.lru_cache(1024)(_Eager), functools.cache(_OfComplex)

@@ -29,7 +29,7 @@ class Jitted(RecordedFunction):
         return self if instance is None else functools.partial(self, trees.Static(instance))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        # A decorated function is found under its name only as this object, so pickle could not name what it wraps.
+        # A decorated function's name now refers to this object, so pickle cannot find the function that it wraps.
         found = inspect.getmodule(self._function)
         for part in self.__qualname__.split("."):
             found = getattr(found, part, None)
@@ -39,7 +39,7 @@ class Jitted(RecordedFunction):
 
 
 def _static_arguments(f: Any, numbers: Any, names: Any) -> frozenset[int | str]:
-    """Each by its position and by its name, since a caller may use either."""
+    """The positions and the names of the static arguments, since a caller may use either."""
     static: set[int | str] = {
         *([numbers] if isinstance(numbers, int) else numbers),
         *([names] if isinstance(names, str) else names),

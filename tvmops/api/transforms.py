@@ -43,11 +43,11 @@ def _enter_gradient(*inputs: Any) -> list[Tracer]:
     return enter_gradient(list(map(lift, inputs)))
 
 
-def _leave_gradient(count: int, has_heads: tuple[bool, ...], are_given: bool, *operands: Any) -> list[Tracer]:
-    tracers, end = list(map(lift, operands)), count + len(has_heads)
+def _leave_gradient(count: int, has_dys: tuple[bool, ...], are_given: bool, *operands: Any) -> list[Tracer]:
+    tracers, end = list(map(lift, operands)), count + len(has_dys)
     given = iter(tracers[end:])
-    heads = [next(given) if has_head else None for has_head in has_heads] if are_given else None
-    results, slopes = leave_gradient(tracers[:count], tracers[count:end], heads)
+    dys = [next(given) if has_dy else None for has_dy in has_dys] if are_given else None
+    results, slopes = leave_gradient(tracers[:count], tracers[count:end], dys)
     return results + slopes
 
 
@@ -134,7 +134,7 @@ class Gradient(Transformed):
         own = super().__signature__
         if self._transform != "vjp":
             return own
-        # dy follows whatever is passed by position, so here it follows what must be.
+        # dy is the last positional argument, so the signature shows it after the required ones.
         required = [p for p in own.parameters.values() if p.default is p.empty and p.kind < p.KEYWORD_ONLY]
         last = [inspect.Parameter("dy", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
         return inspect.Signature(required if any(p.kind is p.VAR_POSITIONAL for p in required) else required + last)
@@ -185,9 +185,9 @@ class Gradient(Transformed):
             if not outputs:
                 raise TypeError(f"{name_of(self._function)} returned no array to differentiate")
             is_vjp = self._transform == "vjp"
-            heads = trees.spread_over(dy, result_tree, "dy") if is_vjp else []
-            options = len(inputs), tuple(x is not None for x in (heads if is_vjp else outputs)), is_vjp
-            operands = [*varying, *outputs, *(head for head in heads if head is not None)]
+            dys = trees.spread_over(dy, result_tree, "dy") if is_vjp else []
+            options = len(inputs), tuple(x is not None for x in (dys if is_vjp else outputs)), is_vjp
+            operands = [*varying, *outputs, *(dy for dy in dys if dy is not None)]
             both = recording.add_several(_leave_gradient, options, operands, len(outputs) + len(inputs))
         gradient = trees.unflatten(tree, both[len(outputs) :])
         gradient = gradient if self._is_several else gradient[0]
@@ -195,8 +195,8 @@ class Gradient(Transformed):
 
 
 def _is_complex(x: Any) -> bool:
-    if type(x).__module__.startswith("torch") and hasattr(x, "is_complex"):  # in a way that Dynamo can read
-        return x.is_complex()
+    if hasattr(type(x), "is_conj"):  # a PyTorch tensor, asked in a way that is quick and that Dynamo can read
+        return x.dtype.is_complex
     if isinstance(x, Traced) or trees.is_number(x):
         return type(x) is complex
     return kind_of(as_array(x))[0] in COMPLEX
@@ -229,7 +229,7 @@ def _real_or_complex(op: str, mode: str) -> Function:
 
 
 def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
-    """The operator's own gradient, where it has one argument and so nothing to sum."""
+    """The precompiled gradient of an operator with one array and one result, or None for any other function."""
     if not (isinstance(f, Function) and "vjp" in modes_of(f.op) and f.mode != "vjp"):
         return None
     if type(argnums) is not int or argnums != 0:

@@ -51,14 +51,14 @@ def flatten(value: Any, opens_lists: bool = False) -> tuple[list[Any], Tree]:
 
 
 def _exactly(value: Any) -> Any:
-    """What tells apart static values that are equal, such as 1 and 1.0, or 0.0 and -0.0."""
+    """A key that tells apart static values that are equal, such as 1 and 1.0, or 0.0 and -0.0."""
     if isinstance(value, tuple):
         return type(value), *map(_exactly, value)
     return type(value), isinstance(value, float | complex | np.inexact) and repr(value)
 
 
 def _visit(item: Any, leaves: list[Any], depth: int, opens_lists: bool) -> Tree:
-    """Not a closure, which would refer to itself and so keep the leaves until the next garbage collection."""
+    """This is no closure, because a recursive closure would keep the arrays alive until a garbage collection."""
     if depth > _MOST_DEPTH:
         raise ValueError(f"arguments and results may be nested at most {_MOST_DEPTH} deep")
     if not issubclass(kind := type(item), _LEAVES):
@@ -107,7 +107,7 @@ def static(value: Any) -> Static:
 
 
 def spread_over(prefix: Any, tree: Tree, name: str) -> list[Any]:
-    """An item of `prefix` for each leaf of the tree. One that stands for a container goes to every leaf in it."""
+    """One item of `prefix` for each leaf. An item in the place of a container is repeated for every leaf in it."""
     if tree == LEAF:
         if isinstance(prefix, tuple | dict):
             raise ValueError(f"{name} has a {type(prefix).__name__} where there is one array")

@@ -13,18 +13,18 @@ from ..scalar.value import Value, constant, in_order, select
 from . import nodes
 from .shapes import joint
 
-_MOST_DOMAINS = 4  # of one node. Each is a chain of its own, so more would make a deep graph's gradient quadratic
+_MOST_DOMAINS = 4  # for one node. Each is propagated separately, so more could make a gradient quadratic in size
 
 
-class Term(NamedTuple):
+class Contribution(NamedTuple):
     """Part of a node's adjoint: `adjoint` broadcast to `domain`, and summed down to the node's shape."""
 
     adjoint: Adjoint
     domain: Value
 
 
-def _summed(term: Term, shape: Value) -> Adjoint:
-    (adjoint, domain), zero = term, term.adjoint.value.like(0.0)
+def _summed(part: Contribution, shape: Value) -> Adjoint:
+    (adjoint, domain), zero = part, part.adjoint.value.like(0.0)
     domain = joint(domain, shape)
     if domain.digest == shape.digest:
         return adjoint
@@ -34,67 +34,70 @@ def _summed(term: Term, shape: Value) -> Adjoint:
     return Adjoint(total, nodes.sum_down(select(adjoint.live, 1.0, zero), domain, shape) > 0.0)
 
 
-def _total(terms: Iterable[Term], shape: Value) -> Adjoint:
-    total, *rest = (_summed(term, shape) for term in terms)
+def _total(contributions: Iterable[Contribution], shape: Value) -> Adjoint:
+    total, *rest = (_summed(each, shape) for each in contributions)
     for part in rest:
         total = total.plus(part)
     return total
 
 
-def _through_sum(node: Value, adjoint: Adjoint) -> Term:
+def _through_sum(node: Value, adjoint: Adjoint) -> Contribution:
     _, source, target = node.args
     if node.payload == "mean":
         adjoint = adjoint._replace(value=adjoint.value / nodes.count(source, target).astype(node.dtype))
-    return Term(adjoint, source)
+    return Contribution(adjoint, source)
 
 
-def _through_relabel(node: Value, adjoint: Adjoint) -> Term:
+def _through_relabel(node: Value, adjoint: Adjoint) -> Contribution:
     def back(part: Value) -> Value:
         return (
             part if part.op == "constant" else nodes.relabel(part, node.args[1], node.payload[0], not node.payload[1])
         )
 
     live = None if adjoint.live is None else back(adjoint.live)
-    return Term(Adjoint(back(adjoint.value), live), nodes.relabelled_shapes(node)[0])
+    return Contribution(Adjoint(back(adjoint.value), live), nodes.relabelled_shapes(node)[0])
 
 
 def _through_mark(node: Value, adjoint: Adjoint) -> tuple[Value, Adjoint]:
-    """The float64 of a number hands its adjoint to the mark of its float32, so that there is one sum."""
+    """A Python number has a mark for each precision. The float64 one passes its adjoint to the other, to sum once."""
     target = node.args[2 if len(node.args) > 2 else 0]
     return target, adjoint._replace(value=adjoint.value.astype(target.dtype))
 
 
-def gradients(heads: Sequence[tuple[Value, Term]], wanted: Sequence[Value]) -> list[Value]:
+def gradients(seeds: Sequence[tuple[Value, Contribution]], wanted: Sequence[Value]) -> list[Value]:
     """The gradient by each wanted node, from the adjoints of some results. It may need broadcasting to its shape."""
-    roots = [*(root for root, _ in heads), *wanted]
+    roots = [*(root for root, _ in seeds), *wanted]
     ordered, shapes = in_order(roots, nodes.data_of), nodes.shapes_under(roots)
     found = {node.digest: constant(0.0, compute_dtype(node.dtype)) for node in wanted}
     active = set(found)
     for node in ordered:
         if node.dtype in FORMATS and any(arg.digest in active for arg in node.args):
             active.add(node.digest)
-    pending: dict[str, dict[str, Term]] = {}
+    pending: dict[str, dict[str, Contribution]] = {}
 
-    def add(node: Value, term: Term) -> None:
+    def add(node: Value, new: Contribution) -> None:
         if node.digest in active:
-            terms = pending.setdefault(node.digest, {})
-            earlier = terms.get(term.domain.digest)
-            terms[term.domain.digest] = Term(earlier.adjoint.plus(term.adjoint), term.domain) if earlier else term
+            by_domain = pending.setdefault(node.digest, {})
+            earlier = by_domain.get(new.domain.digest)
+            by_domain[new.domain.digest] = (
+                Contribution(earlier.adjoint.plus(new.adjoint), new.domain) if earlier else new
+            )
 
-    for root, term in heads:
-        add(root, term)
+    for root, seed in seeds:
+        add(root, seed)
     for node in reversed(ordered):
-        if not (terms := pending.pop(node.digest, {}).values()):
+        if not (received := pending.pop(node.digest, {}).values()):
             continue
         if node.digest in found:
-            found[node.digest] = _total(terms, shapes[node.digest]).masked()
+            found[node.digest] = _total(received, shapes[node.digest]).masked()
         elif node.op in ("sum", "relabel"):
             through = _through_sum if node.op == "sum" else _through_relabel
-            add(node.args[0], through(node, _total(terms, shapes[node.digest])))
+            add(node.args[0], through(node, _total(received, shapes[node.digest])))
         else:
             shape = shapes[node.digest]
-            for adjoint, domain in terms if len(terms) <= _MOST_DOMAINS else [Term(_total(terms, shape), shape)]:
+            few = received if len(received) <= _MOST_DOMAINS else [Contribution(_total(received, shape), shape)]
+            for adjoint, domain in few:
                 passed = [_through_mark(node, adjoint)] if node.op == "mark" else pull_back(node, adjoint, active)
                 for operand, part in passed:
-                    add(operand, Term(part, domain))
+                    add(operand, Contribution(part, domain))
     return [found[node.digest] for node in wanted]

@@ -7,7 +7,7 @@ from ..scalar.formats import COMPLEX, FLOATS
 from ..scalar.reverse import Adjoint
 from ..scalar.value import Value, rewrite_all
 from . import nodes, shapes
-from .backward import Term, gradients
+from .backward import Contribution, gradients
 from .promotion import INEXACT
 from .tracer import NOT_HOLOMORPHIC, Tracer, active_trace, lift, make_complex
 
@@ -28,7 +28,7 @@ def leave_level() -> int:
 
 
 def _marked(x: Tracer, name: tuple[int, ...]) -> Tracer:
-    """A mark tells an argument from an equal value that the function has from elsewhere."""
+    """Wrap an argument in a mark node, so that an equal value from elsewhere in the function is not taken for it."""
     if x.is_complex:
         return make_complex(*(_marked(part, (*name, place)) for place, part in enumerate(x.parts)))
     if x.dtype_name not in FLOATS:
@@ -47,10 +47,10 @@ def enter_gradient(inputs: Sequence[Tracer]) -> list[Tracer]:
 
 
 def _gradients(pairs: Iterable[tuple[Tracer, Tracer]], marked: Sequence[Tracer]) -> list[Value]:
-    """Of the sum of head * result over real (result, head) pairs. By a complex input x + iy it is d/dx + i d/dy."""
+    """Of the sum of dy * result over real (result, dy) pairs. By a complex input x + iy it is d/dx + i d/dy."""
     seeds = [
-        (y.computed, Term(Adjoint(head.as_type(y.dtype_name)), shapes.joint(y.term, head.term)))
-        for y, head in pairs
+        (y.computed, Contribution(Adjoint(dy.as_type(y.dtype_name)), shapes.joint(y.term, dy.term)))
+        for y, dy in pairs
         if y.dtype_name in FLOATS
     ]
     found = iter(gradients(seeds, [part.value for x in marked for part in x.parts]))
@@ -58,15 +58,15 @@ def _gradients(pairs: Iterable[tuple[Tracer, Tracer]], marked: Sequence[Tracer])
 
 
 def leave_gradient(
-    marked: Sequence[Tracer], results: Sequence[Tracer], heads: Sequence[Tracer | None] | None
+    marked: Sequence[Tracer], results: Sequence[Tracer], dys: Sequence[Tracer | None] | None
 ) -> tuple[list[Tracer], list[Tracer]]:
-    """The results, and the gradient by each input of the real part of sum(conj(head) * result).
+    """The results, and the gradient by each input of the real part of sum(conj(dy) * result).
 
-    A head of None leaves its result out. With no heads at all it is the gradient of sum(result). If that sum is
+    A dy of None leaves its result out. With no dys at all it is the gradient of sum(result). If that sum is
     complex, it is its derivative along the real axis, which for a holomorphic function is f'(z).
     """
     level, one = leave_level(), lift(1.0)
-    if heads is None and any(y.is_complex for y in results):
+    if dys is None and any(y.is_complex for y in results):
         if level in active_trace().not_holomorphic and any(x.is_complex for x in marked):
             raise TypeError(NOT_HOLOMORPHIC)
         along_real = [x.parts[0] for x in marked]
@@ -74,8 +74,8 @@ def leave_gradient(
         imag = _gradients([(y.parts[1], one) for y in results if y.is_complex], along_real)
         slopes = list(map(nodes.from_parts, real, imag))
     else:
-        given = zip(results, [one] * len(results) if heads is None else heads, strict=True)
-        pairs = [pair for y, head in given if head is not None for pair in zip(y.parts, head.parts, strict=False)]
+        given = zip(results, [one] * len(results) if dys is None else dys, strict=True)
+        pairs = [pair for y, dy in given if dy is not None for pair in zip(y.parts, dy.parts, strict=False)]
         slopes = _gradients(pairs, marked)
     values = rewrite_all(
         [*(y.computed for y in results), *slopes],
@@ -89,18 +89,18 @@ def leave_gradient(
 
 
 def pull_back(
-    function: Flat, inputs: Sequence[Tracer], heads: Callable[[list[Tracer]], Sequence[Tracer | None]]
+    function: Flat, inputs: Sequence[Tracer], dys: Callable[[list[Tracer]], Sequence[Tracer | None]]
 ) -> tuple[list[Tracer], list[Tracer]]:
     results = function(marked := enter_gradient(inputs))
-    return leave_gradient(marked, results, heads(results))
+    return leave_gradient(marked, results, dys(results))
 
 
 def push_forward(function: Flat, inputs: Sequence[Tracer], tangents: Sequence[Tracer]) -> list[Tracer]:
-    """The tangent of each inexact result. A backward pass is linear in its heads, so its own is the forward one."""
+    """The tangent of each result. It is the backward pass of the backward pass, which is linear in dy."""
     results = [y for y in function(list(inputs)) if y.dtype_name in INEXACT]
 
-    def backward(heads: list[Tracer]) -> list[Tracer]:
-        remaining = iter(heads)
+    def backward(dys: list[Tracer]) -> list[Tracer]:
+        remaining = iter(dys)
         return pull_back(
             function, inputs, lambda ys: [next(remaining) if y.dtype_name in INEXACT else None for y in ys]
         )[1]

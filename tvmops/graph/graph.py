@@ -3,7 +3,7 @@
 import functools
 import json
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from ..abi.forks import cached_property
 from ..scalar.formats import COMPLEX, compute_dtype
@@ -18,29 +18,30 @@ from .tracer import Trace, Tracer, active_trace, lift, tracing
 
 MOST_NODES = 40_000
 _REMEMBERED = 1024
+_Result = TypeVar("_Result")
 _LINEAR = (*nodes.OPERANDS, *nodes.PARTS, "complex", "add", "sub", "neg", "cast", "select", "sum", "relabel", "spread")
 
 
 class Operand(NamedTuple):
     dtype: str
     is_number: bool = False
-    """Whether it must have no axes. Any operand may be given as a Python number, and any as a 0-d array."""
+    """Whether it was traced as a number, and so has no axes. Any operand accepts a number or a 0-d array."""
 
 
 class Graph:
-    """It holds types but no shapes. Its operands broadcast as the traced function made them."""
+    """A function from operands to results. It has types but no shapes, so it serves arrays of any shape."""
 
     def __init__(self, operands: Sequence[Operand], results: Sequence[Value], program: Program | None = None) -> None:
         self.operands, self.results = tuple(operands), tuple(results)
-        """Each result is a spread node, which has its shape."""
+        """Each is a spread node, which pairs a value with its shape term."""
         self.result_dtypes = tuple(result.dtype for result in results)
-        self.is_complex = any(each.dtype in COMPLEX for each in (*operands, *results))
+        self.is_complex = any(dtype in COMPLEX for dtype in (*(x.dtype for x in operands), *self.result_dtypes))
         self.stored_vjp: Graph | None = None
-        """For a precompiled graph, the backward pass to all of `differentiable`, from which any other is cut."""
+        """For a precompiled graph, the backward pass to all `differentiable` operands. Any other is a part of it."""
         self.switched_vjp: Graph | None = None
-        """The same for several results, with a last operand for each that is 0 to leave it out and 1 to take it."""
+        """The same for several results. It takes an extra number for each: 0 leaves that result out, and 1 takes it."""
         self.file: Any = None
-        """The exported file that holds its kernels, if one does. It travels in a pickle."""
+        """The exported file that holds its kernels, if one does. It is pickled with the graph."""
         self.cache: dict[Any, Any] = {}
         """For whatever is worked out from this graph, such as its plans."""
         self.is_precompiled = program is not None
@@ -83,7 +84,7 @@ class Graph:
         return tuple(i for i, operand in enumerate(self.operands) if operand.dtype in INEXACT and i not in barred)
 
     def is_linear_in(self, operands: Sequence[int]) -> bool:
-        """Whether they are only added, scaled by what does not depend on them, chosen among, summed and moved."""
+        """Whether the results are linear in these operands, judging by the kinds of operation that they reach."""
         varying: set[str] = set()
         for node in in_order(self.results, nodes.data_of):
             varies = [arg.digest in varying for arg in nodes.data_of(node)]
@@ -95,7 +96,7 @@ class Graph:
         return True
 
     def inline(self, operands: Sequence[Tracer]) -> list[Tracer]:
-        """Add its work to the trace that is under way."""
+        """Add its nodes to the active trace, and return its results as tracers."""
         trace = active_trace()
         depth = trace.depth
 
@@ -108,9 +109,9 @@ class Graph:
             if node.op == "extent":
                 return operands[node.args[0].payload].term
             if node.op == "cast" and node.args[0].op == "operand" and node.dtype == compute_dtype(node.args[0].dtype):
-                return operands[node.args[0].payload].as_type(node.dtype)  # a half that was never rounded stays so
+                return operands[node.args[0].payload].as_type(node.dtype)  # do not round a half on the way in
             args = [operands[arg.payload].as_type(arg.dtype) if arg.op == "operand" else arg for arg in node.args]
-            if node.dtype != shapes.SHAPE:  # its sums may be those of a gradient
+            if node.dtype != shapes.SHAPE:  # a gradient's sums must not run over the axes of an outer vmap
                 args = [trace.for_each_mapped(arg) if arg.dtype == shapes.SHAPE else arg for arg in args]
             match node.op:
                 case "real" | "imag":
@@ -142,23 +143,24 @@ class Graph:
         return function
 
     def vjp(self, wanted: Sequence[int]) -> "Graph":
-        """From the operands and a cotangent for each float result, to the gradient by each wanted operand."""
+        """Takes the operands and a cotangent for each inexact result, and gives the gradient by each wanted operand."""
         key, count = ("vjp", *wanted), len(self.operands)
         if self.stored_vjp is not None and key not in self.cache and set(wanted) <= set(self.differentiable):
             self.cache[key] = self.stored_vjp.only([self.differentiable.index(i) for i in wanted])
 
         def body(inputs: list[Tracer]) -> list[Tracer]:
             remaining = iter(inputs[count:])
-            heads = [next(remaining) if dtype in INEXACT else None for dtype in self.result_dtypes]
-            return pull_back(self._varying(inputs[:count], wanted), [inputs[i] for i in wanted], lambda _: heads)[1]
+            dys = [next(remaining) if dtype in INEXACT else None for dtype in self.result_dtypes]
+            return pull_back(self._varying(inputs[:count], wanted), [inputs[i] for i in wanted], lambda _: dys)[1]
 
         cotangents = [Operand(dtype) for dtype in self.result_dtypes if dtype in INEXACT]
         return self._derived(key, [*self.operands, *cotangents], body)
 
     def vjp_through(self, used: Sequence[int], wanted: Sequence[int]) -> tuple["Graph", Sequence[int], list[float]]:
-        """The backward pass from only some float results. Zeros for the rest, times an infinite slope, would be NaN.
+        """The backward pass from only the `used` results. A zero cotangent would not do, since 0 * inf is NaN.
 
-        It takes the operands, a cotangent for each of the results that are returned, and the numbers that are.
+        Returns (graph, results, switches). Call the graph with this one's operands, then a cotangent for each of
+        `results` (zeros for an unused one), then the numbers in `switches`.
         """
         floats = [at for at, dtype in enumerate(self.result_dtypes) if dtype in INEXACT]
         if list(used) == floats:
@@ -175,20 +177,20 @@ class Graph:
         count = len(self.operands)
 
         def body(inputs: list[Tracer]) -> list[Tracer]:
-            heads, switches = inputs[count : count + len(floats)], inputs[count + len(floats) :]
+            dys, switches = inputs[count : count + len(floats)], inputs[count + len(floats) :]
             varying = self._varying(inputs[:count], self.differentiable)
 
             def switched(chosen: list[Tracer]) -> list[Tracer]:
                 results = [y for y in varying(chosen) if y.dtype_name in INEXACT]
                 return [where(switch, y, 0) for switch, y in zip(switches, results, strict=True)]
 
-            return pull_back(switched, [inputs[i] for i in self.differentiable], lambda _: list(heads))[1]
+            return pull_back(switched, [inputs[i] for i in self.differentiable], lambda _: list(dys))[1]
 
         operands = [*self.operands, *map(Operand, floats), *[Operand("float32")] * len(floats)]
         return self._derived("with switches", operands, body)
 
     def jvp(self, wanted: Sequence[int]) -> "Graph":
-        """From the operands and a tangent for each wanted one, to the tangent of each float result."""
+        """Takes the operands and a tangent for each wanted one, and gives the tangent of each inexact result."""
         count = len(self.operands)
 
         def body(inputs: list[Tracer]) -> list[Tracer]:
@@ -218,7 +220,7 @@ class Graph:
         return [each for each in (self, self.stored_vjp, self.switched_vjp) if each]
 
     def with_backward_pass(self) -> "Graph":
-        """A graph to precompile: it and its gradients always take the kernels that it has now."""
+        """A copy for export, with its backward pass stored, and its kernels fixed as they are now."""
         graph = Graph(self.operands, self.results, self.program)
         floats = [dtype for dtype in self.result_dtypes if dtype in INEXACT]
         if self.differentiable and floats:
@@ -239,14 +241,19 @@ def from_text(text: str) -> Graph:
     return graph
 
 
+def cached_per_graph(function: Callable[[Graph], _Result]) -> Callable[[Graph], _Result]:
+    """The result is kept in the graph's cache, and so lives as long as the graph does."""
+    return lambda graph: graph.cache.get(function) or graph.cache.setdefault(function, function(graph))
+
+
 def fusions_of(graphs: Iterable[Graph]) -> dict[str, Value]:
-    """What to compile for them and their stored backward passes, by symbol."""
+    """The kernels to compile for the graphs and their stored backward passes, by symbol."""
     stages = [stage for graph in graphs for each in graph.family for stage in each.program.stages]
     return {symbol_of(stage.fusion): stage.fusion for stage in stages if isinstance(stage.fusion, Value)}
 
 
 def finish(trace: Trace, outputs: Sequence[Any]) -> tuple[Graph, list[int]]:
-    """The graph, and for each of its operands the input that it comes from. Unused forms of numbers are left out."""
+    """End a trace. Returns the graph, and the input that each operand comes from. Unused numbers are left out."""
     tracers = [lift(output) for output in outputs]
     results = [nodes.spread(y.computed.astype(y.dtype_name), y.term) for y in tracers]
     ordered = in_order(results)

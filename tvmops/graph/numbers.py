@@ -1,4 +1,4 @@
-"""How a Python number becomes an operand of a graph, and what a plain call would refuse of it."""
+"""Converts Python numbers to a graph's operands, and refuses those that an eager call would refuse."""
 
 import functools
 from collections import defaultdict
@@ -10,7 +10,7 @@ from ..scalar.formats import FLOATS
 from ..scalar.value import Value, in_order
 from . import nodes
 from .derivatives import Derivative
-from .graph import Graph, Operand
+from .graph import Graph, Operand, cached_per_graph
 from .promotion import INTEGERS, as_number
 from .tracer import clamped
 
@@ -56,10 +56,8 @@ def _converter(operand: Operand, checks: Sequence[Converter]) -> Converter:
     return functools.partial(_checked, checks, convert) if checks else convert
 
 
+@cached_per_graph
 def converters(graph: Graph) -> list[Converter]:
-    """For each operand, what to pass a number through."""
-    if (found := graph.cache.get("converters")) is None:
-        checks = _checks(graph)
-        found = [_converter(operand, list(checks[place].values())) for place, operand in enumerate(graph.operands)]
-        graph.cache["converters"] = found
-    return found
+    """For each operand, the function that checks and converts a Python number given in its place."""
+    checks = _checks(graph)
+    return [_converter(operand, list(checks[place].values())) for place, operand in enumerate(graph.operands)]

@@ -1,4 +1,4 @@
-"""The library's functions on traced values."""
+"""tvmops's operators and array functions, applied to tracers."""
 
 import functools
 from collections.abc import Sequence
@@ -58,9 +58,9 @@ def partial_derivative(op: str, multi_index: MultiIndex, result: int, *operands:
     return combined(value, signature.results[result].dtype(dtype), arguments)
 
 
-def _gradient_type(x: Tracer, *heads: Tracer) -> str:
-    """As in an eager call, where x is a float before it meets dy."""
-    return common_type([x if x.weak else x.astype(common_type([x], floating=True)), *heads], floating=True)
+def _gradient_type(x: Tracer, *dys: Tracer) -> str:
+    """As in an eager call, an integer x becomes a float before it is promoted with dy."""
+    return common_type([x if x.weak else x.astype(common_type([x], floating=True)), *dys], floating=True)
 
 
 def _triangle(op: str, mode: str, operands: Sequence[Tracer], k: Tracer) -> Tracer:
@@ -119,7 +119,7 @@ def where(condition: Any, x: Any, y: Any) -> Tracer:
 
 
 def _chosen_type(sides: Sequence[Tracer]) -> str:
-    """Two numbers make an array of a default type, whatever other arrays the function has."""
+    """The type of a choice between two sides. Two Python numbers give the library's default type."""
     if not all(side.forms for side in sides):
         return common_type(sides)
     promotion = sides[0].trace.promotion

@@ -15,7 +15,7 @@ from .stages import VIRTUAL, Program, Stage, innermost
 Layout: TypeAlias = tuple[tuple[int, ...], tuple[int, ...] | None]
 """A shape, and strides in elements, or None for C order. A number has the shape ()."""
 Strides: TypeAlias = dict[int, int]
-"""By axis, and only where they matter: not 0, and on an axis longer than 1."""
+"""By axis. Strides of 0, and axes of length 1, are left out."""
 
 
 class Buffer(NamedTuple):
@@ -27,7 +27,7 @@ class Launch(NamedTuple):
     stage: int
     table: tuple[int, ...]
     reads: tuple[int, ...]
-    """Slots. The operands have the first ones, and the buffers the rest."""
+    """Slots, which number the operands first and then the buffers."""
     writes: tuple[int | None, ...]
     """A slot for each result and for the workspace. Where it is None, the kernel ignores that argument."""
 
@@ -36,7 +36,7 @@ class Launch(NamedTuple):
         return math.prod(self.table[:3])
 
     def pieces(self, size: int, threads: int) -> Iterator[tuple[int, ...]]:
-        """Parts of about `size` places, of which no two touch the same partial sum."""
+        """Cut it into pieces of about `size` places, for threads. No two pieces touch the same partial sum."""
         rows, terms, inner, hands, _ = self.table[:5]
         span, width = terms * inner, hands * inner
         if self.writes[-1] is None or span <= size:
@@ -73,6 +73,7 @@ def _dense(shape: Shape, order: Sequence[int]) -> Strides:
 
 
 def _description(strides: Strides, domain: Shape, order: Sequence[int]) -> list[int]:
+    """A read's entries in the launch table. Neighbouring axes that one stride can step through are merged."""
     runs: list[list[int]] = []
     for axis in reversed(order):
         stride = strides.get(axis, 0)
@@ -148,6 +149,7 @@ class _Planner:
         model = next((strides for strides in in_memory if len(strides) == len(axes)), None)
         order = sorted(axes, key=lambda axis: -abs(model[axis])) if model else axes
 
+        # Results that are summed over the same axes share a launch. Stored ones join the first that keeps the order.
         groups: dict[tuple[int, ...], list[Value]] = defaultdict(list)
         for buffer in wanted:
             target = self._shape(buffer.args[0])
@@ -208,7 +210,7 @@ class _Planner:
 
 
 def _check_within(shape: Shape, domain: Shape) -> None:
-    """A kernel trusts its table, so nothing may be read along an axis that is longer than its own."""
+    """A kernel trusts its table, so this check is all that keeps it from reading past an operand's end."""
     if any(length not in (1, domain.get(axis, 1)) for axis, length in shape.items()):
         raise ValueError(f"the shape {shapes.visible(shape)} does not broadcast to {shapes.visible(domain)}")
 

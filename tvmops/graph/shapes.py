@@ -1,6 +1,7 @@
-"""Shapes as terms. A graph never holds a length or a rank, so one compiled kernel serves them all.
+"""Symbolic shapes. A graph holds no length or number of axes, so one compiled kernel serves every shape.
 
-A term is evaluated only at a call, to a `Shape`. An axis that `vmap` hides has a name, its level, and takes no part in
+A *shape term* is an expression over the operands' shapes, such as "operands 0 and 1 broadcast together". It is
+evaluated at a call, to a `Shape`. `vmap` hides an axis by giving it a name, its *level*. A hidden axis takes no part in
 NumPy's broadcasting, so `vmap` needs no rule for any operation.
 """
 
@@ -25,11 +26,12 @@ _PARTS = ("collapsed", "hidden", "level")  # terms that broadcast to their own o
 
 
 def extent(operand: Value) -> Value:
+    """An operand's own shape."""
     return Value("extent", SHAPE, (operand,))
 
 
 def fixed(lengths: Sequence[int]) -> Value:
-    """For a graph that serves one block of a larger call."""
+    """A known shape, for a graph that serves one block of a larger call."""
     return Value("fixed", SHAPE, payload=tuple(lengths))
 
 
@@ -38,7 +40,7 @@ def _atoms(term: Value) -> Sequence[Value]:
 
 
 def joint(*terms: Value) -> Value:
-    """What they broadcast to. Terms with equal digests are equal shapes, which is what lets results share a kernel."""
+    """The shape that they broadcast to, in a normal form: results whose terms are equal can share a kernel."""
     if len({term.digest for term in terms}) == 1:
         return terms[0]
     atoms = {atom.digest: atom for term in terms for atom in _atoms(term)}
@@ -82,11 +84,12 @@ def visible(shape: Shape) -> tuple[Any, ...]:
 
 
 def terms(source: Shape, target: Shape) -> int:
-    """How many go into each sum from one shape down to another."""
+    """How many elements go into each sum from one shape down to another."""
     return math.prod(length for axis, length in source.items() if target.get(axis, 1) == 1)
 
 
 def logical_order(shape: Shape) -> list[int]:
+    """Its axes as an array has them: those of vmap first."""
     return sorted(shape, key=lambda axis: (axis < 0, axis))
 
 
@@ -152,7 +155,7 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
 
 
 class Evaluator:
-    """Gives terms their values, from those of the operands' shapes."""
+    """Evaluates shape terms, given the operands' shapes."""
 
     def __init__(self, operand_shape: Callable[[int], Sequence[Any]]) -> None:
         self._operand_shape = operand_shape
@@ -195,5 +198,5 @@ def matrices(shape: Shape, op: str) -> Shape:
 
 
 def permutation(axes: Sequence[int]) -> tuple[int, ...] | None:
-    """What to transpose an array by, whose axes lie in this order. None if they are in order."""
+    """The transposition that sorts an array's axes, or None if they are sorted."""
     return None if list(axes) == sorted(axes) else tuple(np.argsort(axes).tolist())

@@ -1,7 +1,6 @@
 """Cuts a graph into stages. A stage is one kernel: a formula over one shape, with results that it stores or sums.
 
-A stage ends where a sum is needed by later work, or where relabels have piled up. What it reads and writes is again
-written as nodes:
+A stage ends where later work needs a finished sum, or after too many relabels. Its reads and writes are nodes too:
 
     reads    an operand or a part of one, a count, a diagonal or a buffer, under relabels, which only change strides
     writes   a buffer, with the shape that it is summed down to
@@ -21,12 +20,12 @@ from . import nodes, shapes
 from .derivatives import Derivative
 
 VIRTUAL = ("count", "diagonal", "index")
-"""Reads that need no memory. An index stands for either of the others on a block, and holds its start and strides."""
+"""Reads that are computed from an element's position. On a block, an index with a start and strides replaces them."""
 
 _MOST_RESULTS = 16
 _WORTH_STORING = 64  # operations; anything cheaper is computed again by each stage that needs it
 _PRIMITIVE_COST = 16
-_MOST_VIEWS = 32  # a stage computes a value once for each way of viewing it, which `x = x + x.T` doubles
+_MOST_VIEWS = 32  # a value is computed once for each chain of relabels, and `x = x + x.T` doubles their number
 
 Chain: TypeAlias = tuple[Value, ...]
 """The relabels between a node and its stage, outermost first."""
@@ -54,7 +53,7 @@ class ReadKind(NamedTuple):
 
 
 def fusion_of(reads: Sequence[Value], results: Sequence[Value]) -> Value:
-    """It holds each read's `ReadKind`, and its results' formulas are over their places."""
+    """What a kernel is compiled from: each result's formula, in which parameter i is read i, and the reads' kinds."""
     leaves = map(innermost, reads)
     kinds = (
         ReadKind(
@@ -83,6 +82,8 @@ def is_mean(buffer: Value) -> bool:
 
 
 class Program(NamedTuple):
+    """A graph's stages, in the order that they run."""
+
     stages: tuple[Stage, ...]
     results: tuple[Value, ...]
     """Each is a buffer of its own, under any relabels."""
@@ -91,7 +92,7 @@ class Program(NamedTuple):
         return Program(self.stages, tuple(self.results[i] for i in chosen))
 
     def converting(self, dtypes: Sequence[str]) -> "Program":
-        """For operands of these types. One that differs must be an integer type, which its kernels convert."""
+        """The same kernels for operands of these types. Only integer types may differ: shipped kernels convert them."""
 
         def retyped(read: Value) -> Value:
             if read.op != "relabel":
@@ -149,13 +150,15 @@ class _Root(NamedTuple):
 
 @dataclass
 class _Draft:
+    """A stage that may still be given more results."""
+
     domain: Value
     roots: list[_Root] = field(default_factory=list)
     is_closed: bool = False
 
 
 def _for_halves(value: Value, dtype: str, depth: int = 0) -> Value:
-    """An operator straight from halves to a half takes the shorter fits of its eager kernel, and so gives its bits."""
+    """An operator applied directly to halves uses its eager kernel's shorter polynomials, to give the same bits."""
     if depth < _MOST_VIEWS and (value.op == "relabel" or (value.op == "sum" and value.args[0].op == "mul")):
         return Value(
             value.op, value.dtype, (_for_halves(value.args[0], dtype, depth + 1), *value.args[1:]), value.payload
@@ -170,15 +173,15 @@ def _for_halves(value: Value, dtype: str, depth: int = 0) -> Value:
         has_kernel = signature is not None and signature.kernel_dtype(dtype) == dtype
         return replace(value.payload, half=dtype)(*value.args) if has_kernel else value
     if value.op == "mul":
-        head, slope = value.args
+        dy, slope = value.args
         is_slope = slope.op == "primitive" and any(Derivative.of(slope).multi_index)
-        if is_slope and (is_raw(head) or head.op in ("constant", "number")):
-            return head * _for_halves(slope, dtype)
+        if is_slope and (is_raw(dy) or dy.op in ("constant", "number")):
+            return dy * _for_halves(slope, dtype)
     return value
 
 
 def _ends(ordered: Sequence[Value]) -> set[str]:
-    """The nodes that an earlier stage works out: sums, and relabels that have too many others below them."""
+    """The nodes at which a stage must end: sums, and relabels that have too many others below them."""
     ends, chains = set[str](), dict[str, set[tuple[Any, ...]]]()
     for node in ordered:
         own = {()}.union(*(chains[x.digest] for x in nodes.data_of(node)))
@@ -194,7 +197,7 @@ class _Cutter:
     def __init__(self, results: Sequence[Value]) -> None:
         self._drafts: dict[tuple[int, str], list[_Draft]] = {}
         self._buffers: dict[str, Value] = {}
-        """For a node that later stages read, by its digest."""
+        """The buffer of each node that later stages read, by the node's digest."""
         self._count = 0
         peeled = [self._peel(result) for result in results]
         values = [value for value, _, _ in peeled]
@@ -251,7 +254,7 @@ class _Cutter:
 
     def stages(self) -> tuple[Stage, ...]:
         drafts = [draft for key in sorted(self._drafts, key=lambda key: key[0]) for draft in self._drafts[key]]
-        homes: dict[str, _Draft] = {}
+        homes: dict[str, _Draft] = {}  # the first stage that computes each node
 
         def unclaimed(node: Value) -> Sequence[Value]:
             return () if node.digest in homes or node.op in ("sum", "relabel") else nodes.data_of(node)
@@ -263,6 +266,7 @@ class _Cutter:
         return tuple(reversed([self._stage(draft, homes) for draft in reversed(drafts)]))
 
     def _stored(self, node: Value, reader: _Draft, home: _Draft | None) -> Value | None:
+        """The buffer to read a node from, or None if the reader should compute it itself."""
         if node.digest in self._ends:
             return self._buffers[node.digest]
         if home is None or home is reader or node.op == "complex" or self._costs[node.digest] < _WORTH_STORING:

@@ -43,7 +43,7 @@ _LARGEST_WHOLE = 2**63 - 1
 
 
 class Trace:
-    """The operands of the graph being recorded: its inputs, and then the constants of loaded functions."""
+    """A graph under construction. Its operands are its inputs, and then the constants of any loaded functions."""
 
     def __init__(self, promotion: Promotion, number_type: str) -> None:
         self.promotion, self.number_type = promotion, number_type
@@ -53,7 +53,7 @@ class Trace:
         self.inputs = 0
         self.captured: list[Any] = []
         self.depth = 0
-        """How many transformations are under way. Each names its marks or its axis after this."""
+        """How many transforms are under way. A transform's depth is its level, which names its marks or its axis."""
         self.mapped: dict[int, Value] = {}
         """By level, the axis of each vmap that is under way."""
         self.not_holomorphic: set[int] = set()
@@ -76,19 +76,19 @@ class Trace:
         return Tracer(node.astype(compute_dtype(dtype)), shapes.extent(node), dtype, weak)
 
     def for_each_mapped(self, term: Value) -> Value:
-        """With the axes of the vmaps under way. A gradient inside one is taken for each turn, not summed over them."""
+        """Add the axes of the vmaps under way to a shape, so that a gradient inside them is not summed over those."""
         own = nodes.levels_of(term) if self.mapped else set()
         return shapes.joint(term, *(axis for level, axis in self.mapped.items() if level not in own))
 
     def declared(self, dtype: str, is_number: bool) -> "Tracer":
-        """Exactly one operand, whether or not it is used."""
+        """An operand of a derived graph, which is kept even if it is not used."""
         if not is_number:
             return self.array(dtype)
         self.keeps_numbers, self.inputs = True, self.inputs + 1
         return Tracer(self._operand("number", dtype), SCALAR, dtype)
 
     def number(self, whole: bool) -> "Tracer":
-        """An int is also a float, so that passing 2 where 2.5 was compiles nothing."""
+        """A Python number. An int has float forms too, so that passing 2 in place of 2.5 compiles nothing."""
         dtypes = dict.fromkeys([self.number_type, "float64", *["int64"] * whole])
         forms = {dtype: self._operand("number", dtype) for dtype in dtypes}
         self.inputs += 1
@@ -151,7 +151,7 @@ def _truth(holds: Value, term: Value) -> "Tracer":
 
 
 def traced_step(f: Callable[..., "Tracer"], *operands: Any) -> "Tracer":
-    """A step of numbers alone is computed in float64, and gives a number."""
+    """Apply one step of a tape. If its operands are all Python numbers, it works in float64 and gives a number."""
     trace = active_trace()
     if not all(x.forms if type(x) is Tracer else type(x) in (bool, int, float) for x in operands):
         return f(*operands)
@@ -239,13 +239,13 @@ def _arithmetic(function: Callable[[Value, Value], Value], a: Value, b: Value) -
         if function is operator.sub:
             raise TypeError("booleans cannot be subtracted or negated; use ^ or ~")
         return a | b if function is operator.add else a & b
-    return function(a, b) if a.dtype in FORMATS else function(a.bits, b.bits).view(a.dtype)  # only unsigned ones wrap
+    return function(a, b) if a.dtype in FORMATS else function(a.bits, b.bits).view(a.dtype)  # unsigned, so as to wrap
 
 
 def _among_numbers(function: Callable[[Value, Value], Value], a: "Tracer", b: "Tracer") -> "Tracer":
     forms = {"float64": (near := function(a.forms["float64"], b.forms["float64"]))}
     if "int64" in a.forms and "int64" in b.forms and function is not operator.truediv:
-        # Python's integers neither round nor wrap, so k + 1 is still past every diagonal where k is.
+        # Python's integers never wrap, so saturate: a huge diagonal k + 1 must stay huge.
         whole = _arithmetic(function, a.forms["int64"], b.forms["int64"])
         above, below = near >= 2.0**63, near <= -(2.0**63)
         forms["int64"] = select(above, _LARGEST_WHOLE, select(below, -_LARGEST_WHOLE - 1, whole))
@@ -254,7 +254,7 @@ def _among_numbers(function: Callable[[Value, Value], Value], a: "Tracer", b: "T
 
 
 def in_place(function: Callable[[Any, Any], Any], target: Any, other: Any) -> Any:
-    """`+=` and the like, on a value that nothing else holds."""
+    """`+=` and the like, on a value that has no other name."""
     if not isinstance(target, Tracer):
         return getattr(operator, f"i{function.__name__.rstrip('_')}")(target, other)
     result = function(target, other)
@@ -316,7 +316,7 @@ def _compare(function: Callable[[Value, Value], Value], first: Any, second: Any)
     elif dtype in HALVES:
         a, b = (x.astype(dtype) if x.forms else x for x in operands)  # so that float16(0.1) == 0.1, as outside
     elif any(x.unclamped and abs(x.unclamped) > 2**65 for x in operands):
-        dtype = dtype if dtype in FLOATS else "float64"  # no rounding brings an integer near it
+        dtype = dtype if dtype in FLOATS else "float64"  # so large that rounding cannot change the answer
     elif any(x.dtype_name == "uint64" and (y.is_whole or y.dtype_name in SIGNED) for x, y in ((a, b), (b, a))):
         return combined(_compare_with_unsigned(function, a, b), "bool", operands)
     elif dtype not in FLOATS and width(dtype) < 64:
@@ -344,7 +344,7 @@ def _power(first: Any, exponent: Any) -> "Tracer":
     x = lift(first)
     is_whole = x.dtype_name not in INEXACT or x.is_whole
     if type(exponent) in (int, float):
-        # Few products lose less than the general formula does, and NumPy too takes these short cuts.
+        # A few products are more accurate than the general formula. NumPy does the same.
         most = MOST_MULTIPLIED if x.is_complex else 4
         if exponent in range(1, most + 1) or (is_whole and type(exponent) is int and exponent > 0):
             base = x if type(exponent) is int else x * 1.0 if is_whole else x
@@ -391,10 +391,13 @@ _OPERATORS: dict[str, Callable[[Any, Any], "Tracer"]] = {
 
 
 class Tracer(Traced):
-    """A value with the type that its user sees, which for a half is not the float32 that it is computed in."""
+    """A node, with its shape term and the type that the user sees. For a half, the node itself is float32.
+
+    A *weak* tracer, like a Python number, takes the precision of the arrays that it meets.
+    """
 
     unclamped: int | None = None
-    """A literal that is beyond its int64 form."""
+    """The true value of an integer literal that int64 cannot hold."""
     number_parts: tuple["Tracer", ...] = ()
     """For a complex Python number, its parts with their `forms`."""
 
@@ -442,7 +445,7 @@ class Tracer(Traced):
     conj = conjugate
 
     def as_type(self, dtype: str) -> Value:
-        """In the type that `dtype` is computed in."""
+        """Its node, converted to the type in which `dtype` is computed."""
         dtype = compute_dtype(dtype)
         if dtype in COMPLEX:
             parts = [part.as_type(real_dtype(dtype)) for part in self.parts]

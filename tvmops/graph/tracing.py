@@ -1,4 +1,4 @@
-"""What an operator's call needs to know of a function that is being recorded."""
+"""The little that an eager call needs to know about tracing: whether an operand is traced, and weak numbers."""
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
@@ -17,7 +17,7 @@ class Traced:
 
 
 class WeakFloat(np.float64):
-    """A function of Python numbers alone. Like them, it takes the type of a traced array that it meets."""
+    """An operator's result on Python numbers. Like them, it takes the precision of a traced array that it meets."""
 
 
 class WeakComplex(np.complex128):

@@ -1,4 +1,4 @@
-"""What a function does that pandas, xarray, masked arrays and matrices do in their own ways."""
+"""Which features a function uses. pandas, xarray, masked arrays and matrices give some of them other meanings."""
 
 import operator
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from .graph import Graph
 
 
 class Traits(NamedTuple):
-    """The defaults are all that can be said of a function that is only known as a graph."""
+    """The defaults are for a function of which only the graph is known."""
 
     is_transformed: bool = True
     """Whether it can run only as a graph, and not an operation at a time on the arrays themselves."""
@@ -37,7 +37,7 @@ def traits_of(graph: Graph, steps: Sequence[tuple[Any, ...]] | None = None) -> T
     )
     if steps is None:
         return traits
-    # `+=` holds its operator, a method its name, and a loaded function's call that function, as the first option.
+    # A step's first option may say what it does: the operator of a `+=`, a method's name, or a loaded function.
     named: list[Any] = [each for f, options, *_ in steps for each in (f, *options[:1])]
     inner = [each.traits for each in named if isinstance(getattr(each, "traits", None), Traits)]
     return traits._replace(

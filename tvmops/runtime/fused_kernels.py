@@ -46,7 +46,7 @@ def _shipped(symbol: str, device: str) -> Compiled | None:
 
 
 def _intact(folder: Path, key: str) -> Path | None:
-    """A library's name ends with its digest, since loading a damaged one can crash."""
+    """The cached library, if it matches the digest in its name. Loading a damaged one can crash."""
     for path in folder.glob(f"{key}-*.so"):
         with contextlib.suppress(FileNotFoundError):  # another process has pruned it
             if path.stem.endswith(file_digest(path)[:16]):
@@ -81,8 +81,8 @@ def _compile(
         raise TvmopsError(f"cannot keep a compiled function in {folder}: {error}. Set TVMOPS_HOME elsewhere") from error
 
 
-def _library_path(fusions: dict[str, Value], target: Target, winner: dict[str, Any]) -> Path:
-    decisions = dict.fromkeys(fusions, winner)
+def _library_path(fusions: dict[str, Value], target: Target, tuned: dict[str, Any]) -> Path:
+    decisions = dict.fromkeys(fusions, tuned)
     gpus = (driver.architectures() or (*CUDA_ARCHITECTURES, PTX)) if target.device == "cuda" else ()
     key = digest(json.dumps(decisions, sort_keys=True), gpus, release(this_host().ffi_version)[:2])
     if gpus and (version := nvrtc_version()):  # a process without NVRTC takes what any release of it compiled
@@ -90,10 +90,10 @@ def _library_path(fusions: dict[str, Value], target: Target, winner: dict[str, A
     return _intact(cache_folder(target), key) or _compile(fusions, decisions, target, gpus, key)
 
 
-def _cached_library(fusions: dict[str, Value], device: str, winner: dict[str, Any]) -> Any:
+def _cached_library(fusions: dict[str, Value], device: str, tuned: dict[str, Any]) -> Any:
     from ..abi.ffi import tvm_ffi
 
-    path = _library_path(fusions, best_target(device), winner)
+    path = _library_path(fusions, best_target(device), tuned)
     try:
         return tvm_ffi.load_module(path)
     except RuntimeError as error:
@@ -101,26 +101,26 @@ def _cached_library(fusions: dict[str, Value], device: str, winner: dict[str, An
 
 
 def _unshipped(stages: Sequence[Stage], device: str) -> dict[str, Value]:
-    """They share a library, whatever else is loaded or tuned, so that every process asks the cache for the same one."""
+    """The kernels to compile into one library. It ignores what is loaded or tuned, so all processes share that."""
     fusions = {symbol_of(stage.fusion): stage.fusion for stage in stages if isinstance(stage.fusion, Value)}
     return {symbol: fusion for symbol, fusion in fusions.items() if not _shipped(symbol, device)}
 
 
 def _tuned(symbol: str, fusion: Value | str, device: str) -> Compiled | None:
-    """A winner has a library of its own. Where that cannot be had, the default schedule gives the same bits."""
-    if isinstance(fusion, Value) and (winner := tuned_decisions(best_target(device), symbol)):
+    """A tuned kernel has its own library. If that cannot be built, the default schedule gives the same bits."""
+    if isinstance(fusion, Value) and (tuned := tuned_decisions(best_target(device), symbol)):
         with contextlib.suppress(TvmopsError):
-            return _cached_library({symbol: fusion}, device, winner).get_function(symbol)
+            return _cached_library({symbol: fusion}, device, tuned).get_function(symbol)
     return None
 
 
 def compile_ahead(stages: Sequence[Stage], target: Target) -> None:
-    """Leave in the cache all that a process without the compiler may ask for, before and after a reset."""
+    """Cache the default and the tuned kernels, so that a process with no compiler finds either."""
     if fusions := _unshipped(stages, target.device):
         _library_path(fusions, target, {})
     for stage in stages:
-        if isinstance(stage.fusion, Value) and (winner := tuned_decisions(target, symbol_of(stage.fusion))):
-            _library_path({symbol_of(stage.fusion): stage.fusion}, target, winner)
+        if isinstance(stage.fusion, Value) and (tuned := tuned_decisions(target, symbol_of(stage.fusion))):
+            _library_path({symbol_of(stage.fusion): stage.fusion}, target, tuned)
 
 
 def kernels_of(stages: Sequence[Stage], device: str) -> list[Compiled]:

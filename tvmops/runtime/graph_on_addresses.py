@@ -42,9 +42,9 @@ class AddressedRunner(Runner):
         if self.is_shared:
             return super()._prepared(kernel, launch, table)
         # A fused kernel looks only at an array's address and type, so any shape will do.
-        dtypes = [real_dtype(each.dtype) for each in (*self._operands, *self.plan.buffers)]
+        dtypes = [x.dtype for x in self._operands] + [buffer.dtype for buffer in self.plan.buffers]
         slots = [
-            None if slot is None else Slot(dtypes[slot], None if slot in self._numbers else (1,))
+            None if slot is None else Slot(real_dtype(dtypes[slot]), None if slot in self._numbers else (1,))
             for slot in (*launch.reads, *launch.writes)
         ]
         return bind(kernel, self._place, [table, *slots])

@@ -60,7 +60,9 @@ class NumPyRunner(Runner):
 
 
 def numpy_runner(graph: Graph, operands: Sequence[Any]) -> NumPyRunner:
-    key = tuple([(x.dtype, x.shape, x.strides, x.flags.num) if type(x) is np.ndarray else type(x) for x in operands])
+    key: Any = tuple(
+        [(x.dtype, x.shape, x.strides, x.flags.num) if type(x) is np.ndarray else type(x) for x in operands]
+    )
     return cached_runner(graph, key, lambda: NumPyRunner(graph, operands))
 
 

@@ -38,6 +38,7 @@ from ..recording.recorder import Recording
 FORMAT = 1
 MANIFEST = "manifest.json"
 _MOST_BYTES = 1 << 31
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 NUMBERS = {"int": int, "float": float, "complex": complex}
 """The kinds of argument that are Python numbers."""
 
@@ -49,7 +50,7 @@ def _part(name: str, number: Any) -> Any:
 
 
 class _File:
-    """An exported file's content, whose kernels this process can find for as long as it runs."""
+    """An exported file's content. Once offered, its kernels stay available for as long as the process runs."""
 
     def __init__(self, content: bytes, name: str) -> None:
         self.content, self.name = content, name
@@ -60,17 +61,7 @@ class _File:
                 self.members = {member: archive.read(member) for member in archive.namelist()}
             self.manifest = json.loads(self.members[MANIFEST])
             version = self.manifest["format"]
-        except (
-            zipfile.BadZipFile,
-            zlib.error,
-            EOFError,
-            KeyError,
-            ValueError,
-            TypeError,
-            NotImplementedError,
-            OSError,
-            RuntimeError,
-        ) as error:
+        except (*_DAMAGED_ARCHIVE, KeyError, ValueError, TypeError) as error:
             if isinstance(error, TvmopsError):
                 raise
             raise self.refusal(f"it is truncated or damaged, or is not from tvmops.export ({error})") from error
@@ -186,7 +177,7 @@ class LoadedFunction(GraphFunction):
         ]
 
     def _choose(self, given: Sequence[str], promoted: str) -> tuple[tuple[str, ...], TracedFunction]:
-        """`given` is each argument's type or kind of number, and `promoted` the float type that they make together."""
+        """The signature for a call. `given` has each argument's type or kind of number; they promote to `promoted`."""
 
         def fits(kind: str, own: str, may_convert: bool) -> bool:
             if own in ("complex", *COMPLEX) and kind not in ("complex", *COMPLEX):
@@ -272,7 +263,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     """The functions that `tvmops.export` wrote. The file holds native code, so load only one that you trust."""
     with Path(path).expanduser().open("rb") as source:
         content = source.read(4)
-        content += source.read() if content == b"PK\x03\x04" else b""  # anything else may be large, and is refused
+        content += source.read() if content == b"PK\x03\x04" else b""  # refuse any other file without reading it
     try:
         return Model(_opened(content, os.fspath(path)))
     except (KeyError, ValueError, TypeError, IndexError, AttributeError) as error:

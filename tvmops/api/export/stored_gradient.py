@@ -28,13 +28,13 @@ def _backward(
                 "export it again with gradients=True"
             )
         backward, taken, switches = graph.vjp_through(used, wanted)
-        heads = [dys[at] if at in used else 0.0 for at in taken]
+        given = [dys[at] if at in used else 0.0 for at in taken]
         # A real result meets only the real part of its dy.
-        heads = [
-            dy if graph.result_dtypes[at] in COMPLEX else eager.real(dy) for at, dy in zip(taken, heads, strict=True)
+        given = [
+            dy if graph.result_dtypes[at] in COMPLEX else eager.real(dy) for at, dy in zip(taken, given, strict=True)
         ]
-        heads = [eager.as_type(dy, graph.result_dtypes[at]) for at, dy in zip(taken, heads, strict=True)]
-        found = dict(zip(wanted, run_graph(backward, [*traced.operands(values), *heads, *switches]), strict=True))
+        given = [eager.as_type(dy, graph.result_dtypes[at]) for at, dy in zip(taken, given, strict=True)]
+        found = dict(zip(wanted, run_graph(backward, [*traced.operands(values), *given, *switches]), strict=True))
 
     def total(place: int) -> Any:
         """A Python number is an operand once for each precision that it is used in."""

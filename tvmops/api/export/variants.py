@@ -15,10 +15,10 @@ _EXACT = ("cast", "neg", "relabel", "spread", "sum", "complex", *nodes.PARTS, *n
 
 
 def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
-    """The groups of array arguments that cannot all be numbers, since work among numbers is Python's."""
+    """Groups of arguments that need another signature if all are numbers, which Python combines in float64."""
     floats = {place for place, kind in enumerate(kinds) if kind in INEXACT}
     ordered = in_order(traced.graph.results)
-    is_mapped = any(node.op == "level" for node in ordered)  # which leaves a number whole
+    is_mapped = any(node.op == "level" for node in ordered)  # vmap does not map a number
     groups = {frozenset([place]) for place in floats if is_mapped or kinds[place] in HALVES}
     under: dict[str, frozenset[int]] = {}
     for node in ordered:
@@ -27,7 +27,7 @@ def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
         # An order is never rounded.
         parts = [node, node.args[0]] if orders_of(node) else [node]
         for group in (under[part.digest] for part in parts if node.op not in _EXACT):
-            # A float64 is a Python float, but booleans add up in another way.
+            # float64 arithmetic is Python's already, except that Python adds booleans as integers.
             if (
                 group
                 and group <= floats
@@ -38,7 +38,7 @@ def groups_of(traced: TracedFunction, kinds: Sequence[str]) -> list[list[int]]:
 
 
 def variants_of(groups: Sequence[Sequence[int]], kinds: Sequence[str]) -> list[tuple[str, ...]]:
-    """With "float" or "complex" for the arguments of some groups. Numbers at the end are the likeliest."""
+    """Signatures in which some groups are Python numbers. Those with numbers last, the likeliest, come first."""
     places = [place for place, kind in enumerate(kinds) if kind in INEXACT]
     choices = [tuple(places[count:]) for count in range(1, len(places))]
     if len(places) <= _MOST_COMBINED:

@@ -1,4 +1,4 @@
-"""Writes an exported file. `docs/export.md` gives its format."""
+"""Writes an exported file. The docs give its format."""
 
 import contextlib
 import inspect
@@ -75,7 +75,7 @@ def _architectures(given: Any, targets: Sequence[Target]) -> list[str]:
 
 
 def _parameters(f: Callable[..., Any], count: int | None) -> list[dict[str, Any]]:
-    """Those that a loaded function takes: up to the first whose default is not a number, and any that must be given."""
+    """The loaded function's parameters: all before the first whose default is not a number, and any required one."""
     found: list[dict[str, Any]] = []
     has_ended = False
     for parameter in inspect.signature(f).parameters.values():
@@ -91,13 +91,8 @@ def _parameters(f: Callable[..., Any], count: int | None) -> list[dict[str, Any]
             return found + [{"name": f"{parameter.name}{i}"} for i in range(count - len(found))]
         number = parameter.default
         default = {} if is_required else {"default": [number.real, number.imag] if type(number) is complex else number}
-        found.append(
-            {
-                "name": parameter.name,
-                **default,
-                **({"by_name": True} if parameter.kind is parameter.KEYWORD_ONLY else {}),
-            }
-        )
+        by_name = {"by_name": True} if parameter.kind is parameter.KEYWORD_ONLY else {}
+        found.append({"name": parameter.name, **default, **by_name})
     return found
 
 
@@ -140,7 +135,7 @@ def _symbols(traced: TracedFunction) -> list[str]:
 
 
 def _as_jitted(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds: Sequence[str]) -> list[str]:
-    """The symbols under which `jit` tunes it. They differ where Python does the work among numbers."""
+    """The symbols of its kernels under `jit`, which key its tuning. They differ if it does arithmetic on numbers."""
     models = [NUMBERS[kind](1) if kind in NUMBERS else np.ones((), dtype_named(kind)) for kind in kinds]
     kwargs = {each["name"]: x for each, x in zip(parameters, models, strict=True) if "by_name" in each}
     with contextlib.suppress(ArithmeticError, TypeError, ValueError):  # it does not take these numbers
@@ -151,17 +146,17 @@ def _as_jitted(f: RecordedFunction, parameters: Sequence[dict[str, Any]], kinds:
 def _variants(
     f: RecordedFunction, parameters: Sequence[dict[str, Any]], dtypes: Any, name: str
 ) -> dict[tuple[str, ...], TracedFunction]:
-    """A number mostly serves as an array. Where that would change the result, it has a signature of its own."""
+    """The traces to export. A number is usually passed as an array; where that changes the result, it gets its own."""
     kinds = tuple(_kinds(parameters, dtypes, name))
     found = {kinds: (traced := _trace(f, parameters, kinds))}
     for variant in variants_of(groups_of(traced, kinds), kinds):
-        with contextlib.suppress(TypeError, ValueError):  # vmap has nothing left to map, say. The call is then refused
+        with contextlib.suppress(TypeError, ValueError):  # such as a vmap with no array left to map
             found[variant] = _trace(f, parameters, variant)
     return found
 
 
 def _described(stage: Stage, traced: TracedFunction, names: Sequence[str]) -> dict[str, Any]:
-    """For those who call a kernel from another language. What is not an argument goes by its kind, in brackets."""
+    """The manifest's entry for a kernel. A read that is not an argument is named by its kind, in brackets."""
 
     def name_of(leaf: Value) -> str:
         if leaf.op not in (*OPERANDS, *PARTS):
@@ -179,7 +174,7 @@ class _Writer:
         self.files: dict[str, bytes] = {}
         self.fusions: dict[str, Value] = {}
         self.tuned_as: dict[str, str] = {}
-        """By symbol, that of the same stage under `jit`."""
+        """For each kernel's symbol, the symbol of the same stage under `jit`."""
 
     def _constant(self, value: Any) -> Any:
         if type(value) is ArgumentPart:
@@ -234,7 +229,9 @@ def _write_atomically(path: Path, files: Mapping[str, bytes]) -> None:
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, data in files.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # with no date, so exports repeat
+            archive.writestr(
+                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED
+            )  # undated, so that exports are repeatable
     with tempfile.TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
         with (draft := Path(scratch, "draft")).open("wb") as file:
             file.write(content.getbuffer())

@@ -17,7 +17,7 @@ from ..dynamo import call_as_dynamo_node, dynamo_is_tracing
 from ..libraries import library_for, library_of
 from ..recording.closed import Composed
 from ..recording.recorder import Recording, Unforeseen
-from .shortcuts import ForeignCalls, Shortcut, addressed_shortcut
+from .shortcuts import KnownCalls, Shortcut, addressed_shortcut
 from .traced_function import TracedFunction
 
 REMEMBERED = 256
@@ -41,14 +41,14 @@ def kind_of(leaf: Any) -> Any:
 
 
 def _is_plain(x: Any, leaf: Any) -> bool:
-    """Whether it is a plain NumPy array or a number, and is its own leaf."""
+    """Whether an argument is a plain NumPy array or a number that was not converted on its way to being a leaf."""
     if type(x) is ndarray or type(x) in _PLAIN_SCALARS:
         return type(x) in (int, float, complex) or x.dtype == getattr(leaf, "dtype", None)
     return False
 
 
 def _is_own_leaf(x: Any, leaf: Any) -> bool:
-    """Whether it is another library's array or a number, and was taken as it is."""
+    """Whether an argument is another library's array or a number, and became a leaf as it is."""
     return x is leaf and (type(x) in (int, float, complex) or not (isinstance(x, ndarray) or trees.is_number(x)))
 
 
@@ -57,22 +57,26 @@ def _signature(leaves: Sequence[Any]) -> Hashable:
 
 
 class GraphFunction(Composed):
-    """Traced for each signature, which is the arguments' types and static values, but not their shapes."""
+    """A function that is traced once for each combination of argument types and static values.
+
+    Its *leaves* are the arrays and numbers among its arguments. A call tries, from the quickest: the latest shortcut,
+    a NumPy shortcut for the same layouts, a known call, and lastly `prepare`.
+    """
 
     def __init__(self, name: str) -> None:
         self.__name__ = self.__qualname__ = name
         self._shortcuts: dict[Hashable, Shortcut] = {}
-        self._foreign_calls: dict[Hashable, ForeignCalls] = {}
+        self._known_calls: dict[Hashable, KnownCalls] = {}
         self._latest: Shortcut | None = None
 
     def __repr__(self) -> str:
         return f"<tvmops function {self.__name__}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_shortcuts": {}, "_foreign_calls": {}, "_latest": None}
+        return vars(self) | {"_shortcuts": {}, "_known_calls": {}, "_latest": None}
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Small calls have a few microseconds to spend, so the way to a known plan is written out flat.
+        # A small call takes about 2 microseconds, so the path to a shortcut avoids calling helpers.
         if args and type(args[0]) is not ndarray and not dynamo_is_tracing() and (latest := self._latest):
             proof: Any = latest.traced.proof
             is_plain = not kwargs and RECORDING.get() is None and ACTIVE.get() is None
@@ -101,7 +105,7 @@ class GraphFunction(Composed):
         return self.call(args, kwargs, key)
 
     def _static_key(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, ...]:
-        """By their text, which tells (1,) from (1.0,)."""
+        """The static arguments as text, which tells (1,) from (1.0,)."""
         pairs = (*enumerate(args), *kwargs.items())
         return tuple([repr(x) for name, x in pairs if name in self.static and type(x) in (int, tuple)])
 
@@ -117,7 +121,7 @@ class GraphFunction(Composed):
 
     def call_now(self, args: tuple[Any, ...], kwargs: dict[str, Any], key: Hashable) -> Any:
         """A call on real arrays, from outside any trace."""
-        if known := self._foreign_calls.get(key):
+        if known := self._known_calls.get(key):
             places, by_signature, library, by_layouts = known
             given = (*args, *kwargs.values()) if kwargs else args
             leaves = given if places is None else [given[place] for place in places]
@@ -164,20 +168,21 @@ class GraphFunction(Composed):
         if len(places) != len(leaves) or any(type(given[place]) not in (int, tuple, *_BY_VALUE) for place in static):
             return
         own, picked = [given[place] for place in places], None if len(places) == len(given) else places
-        for known in (self._shortcuts, self._foreign_calls):
+        for known in (self._shortcuts, self._known_calls):
             if len(known) >= REMEMBERED:
                 known.clear()
-        if self.is_fused(traced) and all(map(_is_plain, own, leaves)):
+        is_plain = all(map(_is_plain, own, leaves))
+        if is_plain and self.is_fused(traced):
             values = traced.values(own)
             runner = numpy_runner(traced.graph, [values[source] for source in traced.sources])
             self._shortcuts[key] = Shortcut(traced, runner, picked)
-        elif all(map(_is_own_leaf, own, leaves)):
+        elif is_plain or all(map(_is_own_leaf, own, leaves)):
             library = next(filter(None, map(AddressedLibrary.by_class.get, map(type, own))), None)
-            known_call = self._foreign_calls.setdefault(key, ForeignCalls(picked, {}, library, {}))
+            known_call = self._known_calls.setdefault(key, KnownCalls(picked, {}, library, {}))
             known_call.by_signature[_signature(own)] = traced
-            known_call.by_layouts.clear()  # one may be of a trace that this replaces
+            known_call.by_layouts.clear()  # they may belong to the trace that this replaces
 
-    # What a subclass says:
+    # For subclasses to override:
 
     static: frozenset[int | str] = frozenset()
     """The arguments that are not traced, each by its position and by its name."""
@@ -187,7 +192,7 @@ class GraphFunction(Composed):
     """Whether the leaves of keyword arguments are in the order that they are passed in."""
 
     def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[TracedFunction, list[Any]]:
-        """The function for these arguments, and the call's values."""
+        """Trace the function for these arguments, or find its trace. Also returns the call's values."""
         raise NotImplementedError
 
     def recorded(self, recording: Recording, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -202,7 +207,7 @@ class GraphFunction(Composed):
         return run_graph(traced.graph, operands)
 
     def is_fused(self, traced: TracedFunction) -> bool:
-        """Whether `run` takes the graph's own kernels."""
+        """Whether `run` uses the graph's fused kernels, so that a shortcut may go straight to them."""
         return True
 
 

@@ -1,4 +1,4 @@
-"""Graph functions that are made of a Python function. A closed one is recorded once, and any other at every call."""
+"""Graph functions that wrap a Python function. A closed one (see closed.py) is recorded once, others at every call."""
 
 import contextlib
 import functools
@@ -13,12 +13,12 @@ from ..libraries import with_numbers
 from ..recording.closed import Proof, is_immutable, prove
 from ..recording.recorder import Recording, Unforeseen, as_array
 from ..recording.stand_ins import Number
-from ..recording.tape import blueprint_of
+from ..recording.tape import trace_tape
 from ..running import by_operation
 from .base import REMEMBERED, GraphFunction, kind_of, promotion_for
 from .traced_function import TracedFunction
 
-_OPEN_CALLS = 16  # after a number is rebound. It may change at every call, and a proof costs more than a recording
+_OPEN_CALLS = 16  # to wait after a global number changes: it may keep changing, and proving costs more than recording
 
 
 def _is_fixed(tree: trees.Tree) -> bool:
@@ -42,7 +42,7 @@ class RecordedFunction(GraphFunction):
         super().__init__(name)
         self._function: Callable[..., Any] = f
         self._traced: dict[Hashable, TracedFunction | None] = {}
-        """None for a signature with which it needs the values of its numbers."""
+        """By argument types. None where it must be recorded at every call, because it looks at a number's value."""
         self._proof: Proof | None = None
         self._is_open, self._open_calls = False, 0
 
@@ -78,7 +78,7 @@ class RecordedFunction(GraphFunction):
         return by_operation.NOT_COMPILED not in traced.graph.cache
 
     def for_export(self, tree: trees.Tree, kinds: Sequence[Any]) -> TracedFunction:
-        """All that it reads from outside is fixed, and the kernel does the arithmetic among its numbers."""
+        """Trace it with all that it reads from outside fixed, and with the kernel doing its arithmetic on numbers."""
         models = [np.empty(0, bool) if type(kind) is tuple else kind() for kind in kinds]
         recording = Recording(models, fixes_numbers=True, copies_arrays=True)
         traced, values = self._record(recording, tree, recording.arguments(kinds, "traced"), returns_numbers=False)
@@ -89,7 +89,7 @@ class RecordedFunction(GraphFunction):
     def _current_proof(self) -> Proof | None:
         if self._proof and not self._proof.holds():
             self._open_calls, self._proof = _OPEN_CALLS * self._proof.has_numbers, None
-            for known in (self._traced, self._shortcuts, self._foreign_calls):
+            for known in (self._traced, self._shortcuts, self._known_calls):
                 known.clear()
         if self._open_calls > 0:
             self._open_calls -= 1
@@ -113,7 +113,7 @@ class RecordedFunction(GraphFunction):
         recording = Recording(leaves, fixes_numbers=not proof.has_numbers, copies_arrays=False)
         try:
             return self._record(recording, tree, recording.arguments(kinds, "noted"))[0]._replace(proof=proof)
-        except Exception:  # it has no effects, so it is run again on the numbers themselves, for its result or error
+        except Exception:  # it has no side effects, so it can safely be run again on the numbers themselves
             return None
 
     def _record(
@@ -122,11 +122,11 @@ class RecordedFunction(GraphFunction):
         try:
             args, kwargs = trees.unflatten(tree, given)
             outputs, results = trees.flatten(recording.run(self.recorded, args, kwargs), opens_lists=True)
-            if trees.is_changed((args, kwargs), tree, iter(given)):  # the caller has other containers
+            if trees.is_changed((args, kwargs), tree, iter(given)):  # it was given copies, so the write would be lost
                 raise TypeError(f"{self.__name__} writes to a dict or list among its arguments; return the new value")
             numbers = {at: recording.place_of(y) for at, y in enumerate(outputs) if returns_numbers and _is_number(y)}
             tape = recording.tape_of([y for at, y in enumerate(outputs) if at not in numbers])
-            graph, sources, constants, traits = blueprint_of(tape, recording.promotion())
+            graph, sources, constants, traits = trace_tape(tape, recording.promotion())
             recording.settle_grad_mode()
             values = [*recording.values, *constants]
             places = [*recording.origins, *range(len(recording.values), len(values))]

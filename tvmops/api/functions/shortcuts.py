@@ -44,8 +44,8 @@ def addressed_shortcut(library: AddressedLibrary, traced: TracedFunction, values
     return None if runner.is_shared else Shortcut(traced, runner, guard=library.guard_of(leaves))
 
 
-class ForeignCalls(NamedTuple):
-    """What a function remembers for arguments of given classes, from a library other than NumPy."""
+class KnownCalls(NamedTuple):
+    """What a function remembers for arguments of given classes, where it has no shortcut to kernels on NumPy."""
 
     places: Sequence[int] | None
     """Which of the arguments are leaves, unless all are."""

@@ -24,15 +24,15 @@ class TracedFunction(NamedTuple):
     captured: Sequence[Any]
     results: trees.Tree
     arithmetic: Sequence[Arithmetic] = ()
-    """Works out those of the values that depend on the call's numbers."""
+    """The steps that compute some of `captured` anew from the call's numbers."""
     numbers: Sequence[tuple[int, int]] = ()
-    """The results that are numbers and not the graph's: the place of each among the results, and among the values."""
+    """For each result that is a Python number, its place among the results and its place among the values."""
     proof: Proof | None = Proof((), (), has_numbers=False, has_arrays=False)
-    """It serves later calls while this holds. Without one it serves none."""
+    """Later calls may reuse this trace while the proof holds. With None they never may."""
     traits: Traits | None = None
     """None for where, sum and the like, which have no plain call to agree with."""
     plain: tuple[Tape, Sequence[int]] | None = None
-    """What gives the results an operation at a time, and the places of its inputs among the values."""
+    """The tape, to play on arrays whose own arithmetic differs, and the places of its inputs among the values."""
 
     def values(self, leaves: Sequence[Any]) -> list[Any]:
         values = [*leaves, *self.captured]

@@ -1,7 +1,7 @@
 """Proves that a function is closed: that it reads only its arguments, constants, tvmops and other such functions.
 
-One trace of a closed function serves every call, for as long as its names keep their values. The proof admits only
-instructions, attributes and values that are listed here, so whatever a later Python adds makes a function open.
+One trace of a closed function serves every call, for as long as its names keep their values. The proof accepts only
+the instructions, attributes and values listed here, so anything that a later Python adds counts as not closed.
 """
 
 import dis
@@ -36,7 +36,7 @@ _INSTRUCTIONS = frozenset(
     UNPACK_SEQUENCE YIELD_VALUE
     """.split()  # noqa: SIM905
 )
-# Of arrays, and of the containers that a function makes. None leads to a frame, a class or a namespace.
+# Attributes of arrays and containers. None of them leads to a frame, a class or a namespace.
 _ATTRIBUTES = frozenset(
     "T mT astype conj conjugate dtype imag mean real sum swapaxes append items keys values".split()  # noqa: SIM905
 )
@@ -45,7 +45,17 @@ _PURE = (
     *(abs, all, any, bool, dict, enumerate, float, int, len, list, max, min, pow, range, reversed, round, sum, tuple),
     *(zip, AssertionError, NotImplementedError, RuntimeError, TypeError, ValueError),
     *(complex, np.dtype, np.float16, np.float32, np.float64, np.complex64, np.complex128, np.real, np.imag),
-    *(np.append, np.astype, np.i0, np.mean, np.sum, np.swapaxes, np.tril, np.triu, np.where),  # for their names
+    *(
+        np.append,
+        np.astype,
+        np.i0,
+        np.mean,
+        np.sum,
+        np.swapaxes,
+        np.tril,
+        np.triu,
+        np.where,
+    ),  # np has these attributes too
 )
 _MOST_DEPTH = 32
 _ABSENT = object()
@@ -56,7 +66,7 @@ class Proof(NamedTuple):
     """Each gives the value of a name that the proof rests on."""
     values: tuple[Any, ...]
     has_numbers: bool
-    """Whether it names a number outside itself, which may be another one later."""
+    """Whether it reads a global or captured number, which may be rebound later."""
     has_arrays: bool
     """Whether it names an array. It is then not closed, but is proved to write to none."""
 
@@ -68,7 +78,7 @@ class Proof(NamedTuple):
 
 
 class _Code(NamedTuple):
-    """With all the code that is nested in it."""
+    """What a code object uses, including the code nested in it."""
 
     names: set[str]
     attributes: set[str]
@@ -84,7 +94,7 @@ def _read(code: CodeType, outer: Iterable[str]) -> _Code | None:
     for each in dis.get_instructions(code):
         if each.opname not in _INSTRUCTIONS or (each.opname == "STORE_DEREF" and each.argval in outer):
             return None
-        if each.opname == "IS_OP" and (each.is_jump_target or not follows_none):  # a stand-in is no number
+        if each.opname == "IS_OP" and (each.is_jump_target or not follows_none):  # `is` would see a stand-in
             return None
         if each.opname == "LOAD_GLOBAL":
             names.add(each.argval)
@@ -127,7 +137,7 @@ def _type_of(read: Callable[[], Any]) -> type:
 
 
 class Composed:
-    """A function of tvmops's that is closed if the one that it holds is."""
+    """A tvmops wrapper, which is closed if the function that it wraps is."""
 
     _function: Any = None
 
@@ -143,12 +153,12 @@ class _Prover:
     def _watch(self, method: Callable[..., Any], owner: Any, *rest: Any) -> Any:
         read = functools.partial(method, owner, *rest)
         value = read()
-        # An array is neither kept alive nor told from another.
+        # Only an array's class is watched, so that it is not kept alive.
         pair = (functools.partial(_type_of, read), type(value)) if _is_array(value) else (read, value)
         self.watched[id(owner), *rest] = pair
         return value
 
-    def _is_bound_well(self, value: Any, depth: int) -> bool:
+    def _is_array_or_constant(self, value: Any, depth: int) -> bool:
         if _is_array(value):
             self.has_arrays = True
             return True
@@ -203,13 +213,16 @@ class _Prover:
         except ValueError:
             return False
         return (
-            all(self._is_bound_well(value, depth) for value in (*cells, *(self._global(f, x) for x in found.names)))
+            all(
+                self._is_array_or_constant(value, depth)
+                for value in (*cells, *(self._global(f, x) for x in found.names))
+            )
             and self.is_constant(self._watch(getattr, f, "__defaults__"), depth)
             and (keywords is None or self._has_constants(keywords, depth))
         )
 
     def has_safe_attributes(self) -> bool:
-        """Any attribute may be asked of any value, so each must be harmless on all that have it."""
+        """Bytecode does not say whose attribute is read, so each name must be harmless on every value that has it."""
         for name in self._attributes:
             owners = [module for module in self._modules if name in vars(module)]
             if name.startswith("_") or not (owners or name in _ATTRIBUTES):
@@ -225,7 +238,7 @@ class _Prover:
 
 
 def prove(f: Callable[..., Any]) -> Proof | None:
-    """For calls whose arguments are arrays or immutable."""
+    """None if it is not closed. The proof covers calls whose arguments are arrays or immutable."""
     prover = _Prover()
     if not (prover.is_constant(f) and prover.has_safe_attributes()):
         return None

@@ -22,9 +22,9 @@ from .stand_ins import Number, StandIn
 from .tape import Literal, Step, Tape
 
 Arithmetic: TypeAlias = tuple[int, Callable[..., Any], Callable[[Sequence[Any]], Sequence[Any]]]
-"""The place of a number among a call's values, its function, and what picks that function's arguments from them."""
+"""A computed number: its place among a call's values, its function, and a getter for that function's arguments."""
 
-# A kernel's arguments are limited. Past one count equal numbers share one, and past the other they are literals.
+# A kernel's arguments are limited. Past the first count equal numbers share one; past the second they are literals.
 _MOST_SEPARATE, _MOST_OPERANDS = 128, 384
 _SCALARS = NUMBERS | {np.bool_, *(np.dtype(code).type for code in "efdFDbhilqBHI")}
 _COMPLEX_SCALARS = (complex, WeakComplex, np.complex64, np.complex128)
@@ -49,7 +49,7 @@ class ArgumentPart(NamedTuple):
 
 
 class Unforeseen(Exception):
-    """Arithmetic has given another kind of number than when it was recorded."""
+    """Arithmetic on a call's numbers gave another type than when it was recorded, so the trace does not apply."""
 
 
 def _kind_of_number(number: Any) -> type:
@@ -72,7 +72,7 @@ def _float_of_kind(kind: type, number: float) -> float:
 
 
 def _fingerprint(array: Any) -> Any:
-    """Arguments are read in place after the function has returned. Of a large one, only a sample is cheap to watch."""
+    """Detects a write to an argument, which the kernel reads only later. A large NumPy array is only sampled."""
     if type(array) is np.ndarray:
         return (array if array.size <= _SAMPLE else array.flat[:: array.size // _SAMPLE | 1]).tobytes()
     return array._version if hasattr(type(array), "_version") and not array.is_inference() else None
@@ -85,7 +85,7 @@ def _item_of(f: Callable[..., Any], *numbers: Any) -> Any:
 class Recording:
     def __init__(self, leaves: Sequence[Any], *, fixes_numbers: bool, copies_arrays: bool) -> None:
         self.values = list(leaves)
-        """The call's leaves, and then the arrays and numbers that the function came by."""
+        """The call's leaves, and then the arrays and numbers that the function read or computed."""
         self.arithmetic: list[Arithmetic] = []
         self.origins: list[int] = []
         """For each input of the tape, its place among the values."""
@@ -215,7 +215,7 @@ class Recording:
         self._results += 1
         if self._grad_mode() is not self._first_grad_mode:
             self._steps_in_other_mode += 1
-        if not self._results & 0x3FFF:  # it may never end. Tracing counts exactly
+        if not self._results & 0x3FFF:  # stops an endless loop; tracing checks the exact limit
             check_operations(self._results)
         return StandIn(self, self._results - 1)
 
@@ -227,7 +227,7 @@ class Recording:
         return [StandIn(self, slot) for slot in range(self._results - count, self._results)]
 
     def call(self, f: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        """One of tvmops's functions, of operands of which some are traced."""
+        """Record a call of a tvmops function, some of whose operands are traced."""
         if StandIn in map(type, operands) or not all(type(x) in _SCALARS or type(x) is Number for x in operands):
             return self.add(f, (), *operands)
         return self.compute(f, operands, is_python=False)
@@ -273,11 +273,11 @@ class Recording:
         return kind[0] if type(kind) is tuple else tape.dtype_of(self.tape_of([x]), self.promotion())
 
     def close(self) -> None:
-        """Its stand-ins are refused from now on, and keep nothing alive. The values are the caller's to take."""
+        """From now on its stand-ins raise, and keep no array alive. Take `values` before calling this."""
         self._is_open, self._leaves, self._arrays, self._known, self.values = False, (), [], {}, []
 
     def settle_grad_mode(self) -> None:
-        """One kernel runs in one mode of PyTorch's autograd."""
+        """A kernel runs wholly inside or outside torch.no_grad, so refuse a function that is partly inside."""
         if self._steps_in_other_mode and any(getattr(x, "requires_grad", False) for x in self._arrays):
             if self._steps_in_other_mode < len(self._steps) or not self._first_grad_mode:
                 raise TypeError(

@@ -67,7 +67,7 @@ class Refusing:
         _refuse("An item cannot be assigned in", "Use tvmops.where.")
 
     def plain_class(self) -> type:
-        """Of what a plain call would have in its place."""
+        """The class of the value that a plain call would have in its place."""
         raise NotImplementedError
 
     def __getattr__(self, name: str) -> Any:

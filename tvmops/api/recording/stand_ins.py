@@ -64,7 +64,7 @@ def _hashable(option: Any) -> Any:
 
 @functools.lru_cache(1024)
 def _calls_isinstance(code: CodeType, offset: int) -> bool:
-    """A call begins in the source where the name of its function does."""
+    """Whether the instruction calls isinstance. In the source, a call starts where its function's name does."""
     instructions = list(dis.get_instructions(code))
     this = next(each for each in reversed(instructions) if each.offset <= offset)
     start = this.positions and this.positions[::2]
@@ -74,7 +74,7 @@ def _calls_isinstance(code: CodeType, offset: int) -> bool:
 
 
 def _user_asks_for_class(frame: FrameType | None) -> bool:
-    """Libraries must get the truth, since they go on to read an array's memory."""
+    """Whether user code called isinstance. Libraries must see the true class, or they would read its memory."""
     while frame and frame.f_code.co_name in ("__instancecheck__", "isscalar", "is_tensor"):
         if frame.f_code.co_name != "__instancecheck__":
             return not _is_library(frame.f_back)
@@ -88,13 +88,13 @@ def _is_library(frame: FrameType | None) -> bool:
 
 
 class StandIn(Refusing, Traced):
-    """For an array, or for a number that only the kernel will know."""
+    """Stands for an array, or for a number whose value only the kernel will know."""
 
     is_argument = False
     is_immutable = False
     """Whether `+=` on what it stands for makes a new value."""
     views: list["StandIn"] | None = None
-    """All that share its memory, itself included, if any other does."""
+    """If it has views, all the stand-ins that would share its memory, itself included."""
     model: Any = None
     """The class of the argument that it stands for."""
 
@@ -159,7 +159,7 @@ class StandIn(Refusing, Traced):
         return self._recording.add(operator.pow, (), self, exponent)
 
     def _updated(self, f: Callable[..., Any], other: Any) -> "StandIn":
-        """`+=` and the like. Whatever else would see the write in a plain call may not be used afterwards."""
+        """`+=` and the like. Other names and views of the value would miss the write, so they become unusable."""
         if self.is_immutable or self._recording.library_name() == "JAX":
             return self._recording.add(f, (), self, other)
         views = self.views or [self]
@@ -214,14 +214,14 @@ for _name in (*_UFUNCS.values(), *_COMPARISONS.values(), "neg", "pos", "abs", "i
 
 
 class Number(Traced):
-    """For a closed function's number. Python's arithmetic on it is noted, to be done again at each call.
+    """Stands for a number passed to a closed function. Arithmetic on it is noted, and redone in Python at each call.
 
     Any other use raises, and the function is then run on the numbers themselves.
     """
 
     def __init__(self, recording: "Recording", place: int) -> None:
         self.recording, self.place = recording, place
-        """Among the recording's values."""
+        """Its place among the recording's values."""
 
     def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
         return _record(self.recording, op, mode, operands, out, whole_numbers)

@@ -17,7 +17,7 @@ from ...graph.traits import Traits, traits_of
 _REMEMBERED = 512
 
 Step: TypeAlias = tuple[Callable[..., Any], tuple[Any, ...], tuple[int, ...], int | None]
-"""A function, its first arguments, the slots of the rest, and the length of the list that it returns, if it does."""
+"""(function, leading arguments, slots of the other arguments, number of results or None for just one)"""
 
 
 class Literal(NamedTuple):
@@ -39,7 +39,7 @@ class Tape(NamedTuple):
     outputs: tuple[int, ...]
 
     def play(self, inputs: Sequence[Any], apply: Callable[..., Any] = operator.call) -> list[Any]:
-        """On tracers, or on the arrays themselves."""
+        """Run the steps on tracers, or on the arrays themselves."""
         values: list[Any] = []
         for f, options, slots, count in self.steps:
             step, operands = functools.partial(f, *options), [inputs[~i] if i < 0 else values[i] for i in slots]
@@ -47,12 +47,12 @@ class Tape(NamedTuple):
         return [inputs[~slot] if slot < 0 else values[slot] for slot in self.outputs]
 
 
-class Blueprint(NamedTuple):
+class TracedTape(NamedTuple):
     graph: Graph
     sources: Sequence[int]
     """For each operand, its place among the tape's inputs followed by `constants`."""
     constants: Sequence[Any]
-    """Those of the loaded functions that were called."""
+    """The constants of any loaded functions that it calls."""
     traits: Traits
 
 
@@ -77,15 +77,15 @@ def _played(tape: Tape, promotion: Promotion) -> Iterator[tuple[Trace, list[Any]
 
 
 @functools.lru_cache(_REMEMBERED)
-def blueprint_of(tape: Tape, promotion: Promotion) -> Blueprint:
+def trace_tape(tape: Tape, promotion: Promotion) -> TracedTape:
     with _played(tape, promotion) as (trace, outputs):
         graph, sources = finish(trace, outputs)
     traits = traits_of(graph, tape.steps)._replace(splits_complex=trace.splits_complex)
-    return Blueprint(graph, sources, trace.captured, traits)
+    return TracedTape(graph, sources, trace.captured, traits)
 
 
 @functools.lru_cache(_REMEMBERED)
 def dtype_of(tape: Tape, promotion: Promotion) -> str:
-    """Of its one output."""
+    """The type of the tape's one output."""
     with _played(tape, promotion) as (_, outputs):
         return lift(*outputs).dtype_name

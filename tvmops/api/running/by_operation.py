@@ -13,7 +13,7 @@ import numpy as np
 from ...abi.errors import TvmopsError
 from ...graph import nodes, shapes
 from ...graph.derivatives import Derivative
-from ...graph.graph import Graph
+from ...graph.graph import Graph, cached_per_graph
 from ...ops import OPERATORS
 from ...scalar.value import Value, in_order
 from .. import eager, trees
@@ -68,17 +68,16 @@ def _inputs(node: Value) -> list[tuple[str, str | None]]:
     return [(x.digest, None if place == as_given else x.dtype) for place, x in enumerate(nodes.data_of(node))]
 
 
+@cached_per_graph
 def _steps(graph: Graph) -> _Steps:
-    if "steps" not in graph.cache:
-        results = rewritten(graph)
-        single = [value for value in map(as_one_operator, results) if value is not None]
-        results = single if len(single) == len(results) else results
-        steps = [_Step(node, _elementwise(node), _inputs(node), []) for node in in_order(results, nodes.data_of)]
-        last_use = {digest: step for step in steps for digest, _ in step.inputs}
-        for digest in last_use.keys() - {result.digest for result in results}:
-            last_use[digest].finished.append(digest)
-        graph.cache["steps"] = _Steps(steps, results, results is single)
-    return graph.cache["steps"]
+    results = rewritten(graph)
+    single = [value for value in map(as_one_operator, results) if value is not None]
+    results = single if len(single) == len(results) else results
+    steps = [_Step(node, _elementwise(node), _inputs(node), []) for node in in_order(results, nodes.data_of)]
+    last_use = {digest: step for step in steps for digest, _ in step.inputs}
+    for digest in last_use.keys() - {result.digest for result in results}:
+        last_use[digest].finished.append(digest)
+    return _Steps(steps, results, results is single)
 
 
 def _has_views(operands: Sequence[Any]) -> bool:

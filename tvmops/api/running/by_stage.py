@@ -20,7 +20,7 @@ _OUTER = 1 << 20  # the first level for the axes of a library's own vmap, beyond
 
 
 class Lengths(shapes.Evaluator):
-    """The first `outer` dimensions of the operands are a batch that the graph knows nothing of. Every term has it."""
+    """Evaluates shapes where the operands have `outer` leading axes from a framework's vmap. Every shape gets them."""
 
     def __init__(self, operand_shapes: Sequence[Sequence[Any]], outer: int = 0) -> None:
         super().__init__(lambda place: operand_shapes[place][outer:])
@@ -41,7 +41,7 @@ class Lengths(shapes.Evaluator):
 
 
 class Labels(Lengths):
-    """Gives each axis, in place of a length, the set of labels of the operands' dimensions that run along it."""
+    """Follows labels, such as chunk sizes or names, in place of lengths. Each axis gets its operands' set of labels."""
 
     def __init__(self, labels: Sequence[Sequence[Hashable | None]], outer: int = 0) -> None:
         super().__init__([[frozenset({label} - {None}) for label in own] for own in labels], outer)
@@ -57,7 +57,7 @@ class Labels(Lengths):
 
 
 class Step(NamedTuple):
-    """A stage over a shape. Its results have that rank, with length 1 along the axes that they are summed over."""
+    """A stage with a known shape. Its results have as many axes, with length 1 along those that are summed."""
 
     graph: Graph
     number: int
@@ -65,7 +65,7 @@ class Step(NamedTuple):
     indices: tuple[tuple[int, tuple[int, ...]] | None, ...]
     """For each read that needs no memory, its value at the first place and its strides."""
     wanted: tuple[int, ...]
-    """Places among the stage's writes."""
+    """Which of the stage's writes are needed."""
     summed: tuple[tuple[int, ...], ...]
 
     @property
@@ -139,7 +139,7 @@ class _Stepper(NamedAxes):
 def run_in_steps(
     graph: Graph, operands: Sequence[Any], run: Callable[[Step, list[Any]], Sequence[Any]], outer: int = 0
 ) -> list[Any]:
-    """`run` gets each step's operands: numbers, 0-d arrays, and arrays of its rank that broadcast to its shape."""
+    """Call `run` for each step, with numbers, 0-d arrays, and arrays whose axes line up with the step's shape."""
     call = _Stepper(operands, outer)
     graph.program.check(call.shape)
     for number, buffers in graph.program.wanted():

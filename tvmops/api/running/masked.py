@@ -1,4 +1,4 @@
-"""Runs a graph on masked arrays. A value's shape term names the operands that it comes from, and so gives its mask."""
+"""Runs a graph on masked arrays. A value's mask follows from its shape term, which names its operands."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ...graph import nodes, shapes
-from ...graph.graph import Graph, Operand
+from ...graph.graph import Graph, Operand, cached_per_graph
 from ...runtime.graph_on_numpy import run_on_numpy
 from ...scalar.value import Value, in_order, rewrite_all, select
 from . import by_operation
@@ -35,7 +35,7 @@ class _Masks(NamedAxes):
         return View(np.asarray(self.unmasked(term.args[0], term) == 0), shapes.logical_order(self.shape(term)))
 
     def of(self, term: Value) -> np.ndarray:
-        """With the term's whole shape, the axes of vmap first."""
+        """The mask of a shape term, broadcast to that shape. The axes of vmap come first."""
         for part in in_order(
             [term], lambda node: () if node.op == "extent" or node.digest in self._known else node.args
         ):
@@ -45,15 +45,18 @@ class _Masks(NamedAxes):
         return self.aligned(self._known[term.digest], shapes.logical_order(shape), shape)
 
     def unmasked(self, source: Value, target: Value) -> np.ndarray:
-        """How many terms each sum has."""
+        """How many unmasked terms each sum has."""
         axes, shape = shapes.logical_order(self.shape(source)), self.shape(target)
         summed = tuple(place for place, axis in enumerate(axes) if shape.get(axis, 1) == 1)
         counts = np.sum(~self.of(source), summed, np.int64)
         return np.asarray(counts).reshape([shape[axis] for axis in shapes.logical_order(shape)])
 
 
-def _leaving_out(graph: Graph) -> tuple[Graph, list[tuple[Value, ...]]]:
-    """The graph whose sums skip what is masked, and for each further operand the terms that it is worked out from."""
+@cached_per_graph
+def _skipping_masked(graph: Graph) -> tuple[Graph, list[tuple[Value, ...]]]:
+    """A graph whose sums skip masked elements. It takes extra operands, each made from the shape terms returned:
+    one term stands for that shape's mask, and two for the count of unmasked terms in a sum from one to the other.
+    """
     operands, sources = list(graph.operands), list[tuple[Value, ...]]()
     made: dict[tuple[str, ...], Value] = {}
 
@@ -83,9 +86,7 @@ def _leaving_out(graph: Graph) -> tuple[Graph, list[tuple[Value, ...]]]:
 
 
 def run_masked(graph: Graph, operands: Sequence[Any]) -> list[np.ma.MaskedArray]:
-    if "masked" not in graph.cache:
-        graph.cache["masked"] = _leaving_out(graph)
-    (skipping, sources), masks = graph.cache["masked"], _Masks(operands)
+    (skipping, sources), masks = _skipping_masked(graph), _Masks(operands)
     graph.result_shapes([np.shape(x) for x in operands])
     bare = [np.asarray(x) if isinstance(x, np.ndarray) else x for x in operands]
     extra = [masks.of(*terms) if len(terms) == 1 else masks.unmasked(*terms) for terms in sources]

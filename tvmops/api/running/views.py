@@ -1,4 +1,4 @@
-"""Arrays of any library with `transposed`, whose dimensions are named as a graph names its axes."""
+"""Arrays whose dimensions are labelled with a graph's axes, so that they can be moved and aligned as it says."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ class NamedAxes:
         self.shape = shapes.Evaluator(lambda i: tuple(getattr(operands[i], "shape", ())))
 
     def aligned(self, view: View, axes: Sequence[int], shape: shapes.Shape | None = None) -> Any:
-        """With these dimensions. Those that it lacks have length 1, or else their length in `shape`."""
+        """The array with these axes, in order. Any that it lacks get length 1, or their length in `shape` if given."""
         array, own = view
         if not hasattr(array, "shape") or (not own and shape is None):
             return array
