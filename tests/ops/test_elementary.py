@@ -6,18 +6,16 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from flint import arb, ctx
-from tvm import te
+from formula_checks import derivative
 
 import tvmops
 import tvmops.te
 from tvmops.accuracy.exact import exact_reference
+from tvmops.accuracy.floats import differing, rounded
 from tvmops.accuracy.ulp import ulp_errors
 from tvmops.compiler.minimax import as_fraction
 from tvmops.ops import OPERATORS
-from tvmops.scalar.formats import FORMATS
-from tvmops.scalar.reverse import partial
-from tvmops.scalar.value import parameter
-from tvmops.te.formula import wrap
+from tvmops.scalar.formats import FLOATS, FORMATS
 
 
 def nearest_to_right_angles(dtype):
@@ -48,17 +46,25 @@ def test_the_floats_nearest_to_zeros_keep_their_relative_accuracy(op, dtype):
         ("log", lambda x: np.where(x < 0, np.nan, 24 / abs(x) ** 5)),
         ("log1p", lambda x: np.where(x < -1, np.nan, 24 / (1 + x) ** 5)),
         ("cos", lambda x: -np.sin(x)),
+        ("sinh", np.cosh),
+        ("tanh", lambda x: 8 * (2 - 15 * np.tanh(x) ** 2 + 15 * np.tanh(x) ** 4) / np.cosh(x) ** 2),
         ("abs", lambda x: 0 * np.sign(x)),
     ],
 )
 def test_fifth_derivatives(op, fifth):
     x = np.array([-np.inf, -3, -1, -0.5, -0.0, 0, 0.3, 2, 40, np.inf, np.nan])
-    X = te.placeholder((te.var("n", "int64"),), "float64")
-    formula = partial(OPERATORS[op].primitive, [5], parameter(0, "float64"))
-    (found,) = tvmops.te.compile([X], [te.compute(X.shape, lambda i: wrap(formula, [X[i]], "float64"))])(x)
+    (found,) = derivative(op, (5,), x)
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(found, fifth(x), rtol=1e-14)
 
 
 def test_a_star_import_of_the_expressions_leaves_the_builtin_abs_alone():
     assert "abs" in dir(tvmops.te) and "abs" not in tvmops.te.__all__
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_sincos_has_the_bits_of_sin_and_cos(dtype):
+    rng = np.random.default_rng(1)
+    x = rounded(np.concatenate([rng.normal(size=999) * np.exp2(rng.uniform(-9, 120, 999)), [-0.0, np.inf]]), dtype)
+    for found, alone in zip(tvmops.sincos(x), (tvmops.sin(x), tvmops.cos(x)), strict=True):
+        assert not differing(found, alone).any()

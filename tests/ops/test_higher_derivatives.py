@@ -25,9 +25,9 @@ TOLERANCE = {"float32": 1e-6, "float64": 1e-13}
 
 
 @functools.cache
-def derivative(op, rank, dtype="float64"):
+def derivative(op, times, dtype="float64"):
     x = te.placeholder((te.var("n", "int64"),), dtype)
-    formula = partial(OPERATORS[op].primitive, [rank], parameter(0, dtype))
+    formula = partial(OPERATORS[op].primitive, [times], parameter(0, dtype))
     program = tvmops.te.compile([x], [te.compute(x.shape, lambda i: wrap(formula, [x[i]], dtype))])
     return lambda points: program(rounded(points, dtype))[0]
 
@@ -44,42 +44,42 @@ def bessel_derivatives(op, x, count):
         row = [(below * a + above * c) / 2 + scaled * rate * b for a, b, c in zip(row, row[1:], row[2:], strict=False)]
 
 
-def exact(op, x, rank):
-    """The derivatives of this rank and the next."""
+def exact(op, x, times):
+    """The derivative that is taken so many times, and the next."""
     for precision in (256, 1024, 4096, 16384, 65536):
         with ctx.workprec(precision):
             if op in POWERS:
                 p = arb(POWERS[op])
-                balls = [math.prod(p - k for k in range(n)) * arb(x) ** (p - n) for n in (rank, rank + 1)]
+                balls = [math.prod(p - k for k in range(n)) * arb(x) ** (p - n) for n in (times, times + 1)]
             else:
-                balls = list(bessel_derivatives(op, arb(x), rank + 2))[rank:]
+                balls = list(bessel_derivatives(op, arb(x), times + 2))[times:]
             if min(ball.rel_accuracy_bits() for ball in balls) > 64:
                 return long_doubles(balls)
     raise AssertionError(f"no tight enclosure at {x}")
 
 
 @np.errstate(all="ignore")
-def errors(op, rank, dtype, x):
+def errors(op, times, dtype, x):
     """Relative to the local size. Where the exact result overflows, only the right infinity has no error."""
-    reference = np.stack([exact(op, point, rank) for point in x.tolist()], axis=1)
-    y, limit = derivative(op, rank, dtype)(x), limits(dtype)
+    reference = np.stack([exact(op, point, times) for point in x.tolist()], axis=1)
+    y, limit = derivative(op, times, dtype)(x), limits(dtype)
     found = abs(y - reference[0]) / local_size(x, reference, 0).clip(min=limit.smallest_normal)
     return np.where(abs(reference[0]) > limit.largest, y != np.copysign(np.inf, reference[0]), found)
 
 
 @pytest.mark.parametrize(
-    ("op", "rank", "dtype"),
+    ("op", "times", "dtype"),
     [(op, 4 + i % 3, "float64") for i, op in enumerate([*BESSEL, *POWERS])]
     + [("j1", 3, "float32"), ("k1e", 3, "float32"), ("rsqrt", 3, "float32"), ("i1e", 32, "float64")],
 )
-def test_from_the_smallest_float_to_the_largest(op, rank, dtype):
+def test_from_the_smallest_float_to_the_largest(op, times, dtype):
     rng, limit = np.random.default_rng(5), limits(dtype)
     ends = [limit.smallest, 1e-30, 1e-8, 712.0, 713.9, 714.1, 730.0, 1e10, 1e30, limit.largest]
     x = rounded([*ends, *range(1, 45), *np.exp(rng.uniform(-4, 5, 40))], dtype)
-    assert errors(op, rank, dtype, x).max() <= TOLERANCE[dtype]
+    assert errors(op, times, dtype, x).max() <= TOLERANCE[dtype]
 
-    function, symmetry = derivative(op, rank, dtype), OPERATORS[op].symmetry
-    factor = {"even": 1, "odd": -1, "undefined": np.nan}[symmetry] * (-1) ** rank
+    function, symmetry = derivative(op, times, dtype), OPERATORS[op].symmetry
+    factor = {"even": 1, "odd": -1, "undefined": np.nan}[symmetry] * (-1) ** times
     x = np.append(x, np.inf)
     np.testing.assert_array_equal(function(-x), factor * function(x))
     np.testing.assert_array_equal(function([np.inf, np.nan]), [np.inf if op in ("i0", "i1") else 0, np.nan])
@@ -88,7 +88,7 @@ def test_from_the_smallest_float_to_the_largest(op, rank, dtype):
 
 
 @pytest.mark.parametrize(
-    ("op", "rank", "limit"),
+    ("op", "times", "limit"),
     [
         ("j0", 4, Fraction(3, 8)),
         ("j1", 3, Fraction(-3, 8)),
@@ -102,18 +102,18 @@ def test_from_the_smallest_float_to_the_largest(op, rank, dtype):
         ("selu", 3, 1.7580993408473768),
     ],
 )
-def test_limits_at_zero(op, rank, limit):
-    assert derivative(op, rank)([0.0, -0.0]).tolist() == [pytest.approx(float(limit), rel=3e-16, abs=0)] * 2
+def test_limits_at_zero(op, times, limit):
+    assert derivative(op, times)([0.0, -0.0]).tolist() == [pytest.approx(float(limit), rel=3e-16, abs=0)] * 2
 
 
 @pytest.mark.parametrize("op", [name for name, operator in OPERATORS.items() if isinstance(operator, Elementwise)])
 def test_formulas_grow_slowly(op):
-    def size(rank):
-        return len(in_order([expand(partial(OPERATORS[op].primitive, [rank], parameter(0, "float64")))]))
+    def size(times):
+        return len(in_order([expand(partial(OPERATORS[op].primitive, [times], parameter(0, "float64")))]))
 
     assert size(12) <= 1.5 * size(6) + 40
 
 
-def test_a_rank_that_would_lose_its_digits_is_refused():
+def test_a_derivative_that_would_lose_its_digits_is_refused():
     with pytest.raises(NotImplementedError, match="j1 can be differentiated at most 32 times"):
         partial(OPERATORS["j1"].primitive, [MOST_DERIVATIVES + 1], parameter(0, "float64"))

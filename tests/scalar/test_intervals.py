@@ -32,8 +32,8 @@ BESSEL = [f"{kind}{order}{scaled}" for kind in "jyik" for order in "01" for scal
 X, Y = parameter(0, "float32"), parameter(1, "float32")
 
 
-def formula_of(op, rank=0, x=X):
-    return expand(partial(OPERATORS[op].primitive, [rank], x))
+def formula_of(op, times=0, x=X):
+    return expand(partial(OPERATORS[op].primitive, [times], x))
 
 
 def usual_nodes(formula, *ops):
@@ -57,11 +57,11 @@ def out_of_range(node):
 
 
 @pytest.mark.parametrize(
-    ("op", "rank", "dtype"),
+    ("op", "times", "dtype"),
     [("j1", 0, "float32"), ("y0", 0, "float32"), ("i1e", 1, "float32"), ("i0", 0, "float64"), ("k1", 2, "float64")],
 )
-def test_each_case_gives_the_whole_formulas_bits_and_keeps_its_promise_of_range(op, rank, dtype):
-    whole = formula_of(op, rank, parameter(0, dtype))
+def test_each_case_gives_the_whole_formulas_bits_and_keeps_its_promise_of_range(op, times, dtype):
+    whole = formula_of(op, times, parameter(0, dtype))
     ordinary, faults = lean(whole), []
     for left, formula in (ALWAYS, whole), ordinary:
         for case in cases(formula):
@@ -75,8 +75,8 @@ def test_each_case_gives_the_whole_formulas_bits_and_keeps_its_promise_of_range(
 
 @pytest.mark.parametrize("op", BESSEL)
 def test_ordinary_input_needs_no_range_check(op):
-    for rank, dtype in itertools.product(range(3), ("float32", "float64")):
-        formula = lean(formula_of(op, rank, parameter(0, dtype))).formula
+    for times, dtype in itertools.product(range(3), ("float32", "float64")):
+        formula = lean(formula_of(op, times, parameter(0, dtype))).formula
         assert {node.payload for node in usual_nodes(formula, "div", "sqrt")} == {IN_RANGE}
         assert len(cases(formula)) == (3 if op[0] in "jy" else 2)
         assert not any(usual_nodes(case.formula, "select", "alternatives") for case in cases(formula))

@@ -14,7 +14,7 @@ from ..scalar.fits import Ball
 from ..scalar.formats import COMPLEX, Grade
 from ..scalar.modulus import angle, direction, is_infinite_point, log_modulus, scaled_point
 from ..scalar.value import Value, at_least, at_most, flip_sign, fma, select, square_root
-from ..scalar.whole_numbers import nearest_integer, power_of_two
+from ..scalar.whole_numbers import power_of_two, times_power_of_two
 from .signature import Overload
 from .sin_cos import cos, sin
 from .spec import Spec, ulps
@@ -28,12 +28,11 @@ def _exp(z: Complex, grade: Grade) -> Complex:
     reduced = reduce_exponent(at_most(at_least(x, -limit), limit))
     r = reduced.remainder(grade)
     mantissa = fma(fma(r, exp_tail(r, grade), 1.0), r, 1.0)
-    # 2^k is applied in three steps, so that a part overflows only if its exact value does.
-    third = nearest_integer(reduced.k * (1 / 3))
-    step, last_step = power_of_two(third), power_of_two(fma(third, -2.0, reduced.k))
+    # As much of 2^k as is in range comes first, and the rest last. So a part is out of range only if it truly is.
+    first = at_most(at_least(reduced.k, 2.0 - x.format.bias), x.format.bias - 2.0)
 
     def times_exp(wave: Value) -> Value:
-        return wave * step * mantissa * step * last_step
+        return times_power_of_two(mantissa * power_of_two(first) * wave, reduced.k - first)
 
     has_no_angle = ~(abs(y) < inf)
     vanishes = has_no_angle & x.equals(-inf)

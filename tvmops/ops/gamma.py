@@ -227,19 +227,15 @@ def _register(primitive: Primitive, summary: str, exact: Callable[[Ball], Ball],
     register(General(primitive.name, summary, Signature((Array("x"),), overload)))
 
 
-def _is_pole(x: Ball) -> bool:
-    return x <= 0 and x.is_integer()
-
-
 _register(
     gammaln,
     "log |Gamma(x)|. It is +inf at 0, at the negative integers and at both infinities.",
-    lambda x: type(x).pos_inf() if _is_pole(x) else _log_abs_gamma(x),
+    lambda x: type(x).pos_inf() if x <= 0 and x.is_integer() else _log_abs_gamma(x),
     (*_DIP, *_GAMMALN_EDGES, 1.0, 2.0),
 )
 _register(
     digamma,
     "The derivative of gammaln. It is NaN at the negative integers.",
-    lambda x: None if _is_pole(x) else x.digamma(),
+    lambda x: x.digamma(),
     _DIGAMMA_EDGES,
 )

@@ -14,6 +14,7 @@ import sys
 from ....scalar.errorless import fast_two_sum
 from ....scalar.fits import Ball
 from ....scalar.formats import Grade
+from ....scalar.intervals import with_intervals
 from ....scalar.value import Primitive, Value, at_most, fma, lazily, repeat, select
 from ...of_order import OF_DERIVATIVES, ULPS
 from ...registry import General, register
@@ -82,7 +83,8 @@ def _complement(narrow_v: Value, narrow_x: Value, grade: Grade) -> Value:
     large = lazily(~is_small, _by_debye(select(v < 0.0, -1.0 - v, abs(v)), x), x)
     large = lazily((v < 0.0) & ~is_small, _of_negative_order(v, x, large), large)
     result = lazily(is_small, _by_kummer(v, x, is_small), large).astype(narrow_x.dtype)
-    return select((abs(v) <= HIGHEST_ORDER) & (narrow_x >= 0.0), select(narrow_x < math.inf, result, 0.0), math.nan)
+    result = select((abs(v) <= HIGHEST_ORDER) & (narrow_x >= 0.0), select(narrow_x < math.inf, result, 0.0), math.nan)
+    return with_intervals(result, [is_small, v >= 0.0])
 
 
 def _exact(v: Ball, x: Ball) -> tuple[Ball, Ball, Ball]:
