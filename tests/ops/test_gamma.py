@@ -1,6 +1,5 @@
 """gammaln and digamma, where they keep more than the bounds that `verify` checks."""
 
-
 import numpy as np
 import pytest
 from flint import acb, arb

@@ -63,7 +63,9 @@ def _power_derivative(exponent: float, times: int, z: Complex, grade: Grade) -> 
     units = [point.inverse_unit] * times
     if exponent:
         result, units[0] = result * _sqrt(Complex(point.x, point.y), grade), square_root(point.inverse_unit)
-    result, at_zero = math.prod(units, start=result), point.square.equals(0.0)
+    for unit in units:
+        result *= unit
+    at_zero = point.square.equals(0.0)
     return Complex(select(at_zero, factor * inf, result.real), select(at_zero, -z.imag * factor, result.imag))
 
 

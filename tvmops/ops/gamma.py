@@ -195,10 +195,10 @@ def _polygamma_positive(n: int, x: Value, tolerance: float) -> Value:
 
 def _cotangent_derivative(n: int, c: Value) -> Value:
     """(-1)^n times the n-th derivative of c = pi cot(pi x). As c' = -(pi^2 + c^2), its terms have one sign."""
-    coefficients = [Fraction(0), Fraction(1)]
+    coefficients, zeros = [Fraction(0), Fraction(1)], [Fraction(0)] * 2
     for _ in range(n):
         slope = [k * each for k, each in enumerate(coefficients)][1:]
-        coefficients = [pi() ** 2 * a + b for a, b in zip([*slope, 0, 0], [0, 0, *slope], strict=True)]
+        coefficients = [pi() * pi() * a + b for a, b in zip(slope + zeros, zeros + slope, strict=True)]
     return horner(c * c, coefficients[::2]) if n % 2 else c * horner(c * c, coefficients[1::2])
 
 

@@ -61,10 +61,10 @@ def _exact_tanh(x: Ball) -> tuple[Ball, Ball, Ball, Ball]:
 
 
 cosh: Primitive = Primitive("cosh", lambda x, grade: _half_exponentials(x, 1.0, grade), lambda x: _cosh_slope(x))
-_cosh_slope = Primitive("sinh", lambda x, grade: _sinh("sinh", COSH_SLOPE_FAR, x, grade), cosh)
+_cosh_slope: Primitive = Primitive("sinh", lambda x, grade: _sinh("sinh", COSH_SLOPE_FAR, x, grade), cosh)
 sinh = Primitive("accurate_sinh", lambda x, grade: _sinh("sinh.accurate", SINH_FAR, x, grade), cosh)
 tanh_slope: Primitive = Primitive("tanh_slope", _tanh_slope, lambda x: tanh(x) * -2.0 * tanh_slope(x))
-tanh = Primitive("accurate_tanh", _tanh, tanh_slope)
+tanh: Primitive = Primitive("accurate_tanh", _tanh, tanh_slope)
 
 register(
     Elementwise(

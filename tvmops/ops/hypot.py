@@ -5,7 +5,7 @@ from collections import Counter
 
 from ..scalar.formats import Grade
 from ..scalar.modulus import direction, modulus
-from ..scalar.value import Primitive, Value, select, square_root
+from ..scalar.value import Primitive, Rule, Value, select, square_root
 from .registry import General, register
 from .signature import Array, Overload, Signature
 from .spec import Spec, ulps
@@ -48,7 +48,7 @@ def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value
     return total / size if times == 2 else total
 
 
-def _rules(by_x: int, by_y: int) -> tuple:
+def _rules(by_x: int, by_y: int) -> tuple[Rule, Rule]:
     return lambda x, y: _primitive(by_x + 1, by_y)(x, y), lambda x, y: _primitive(by_x, by_y + 1)(x, y)
 
 
