@@ -63,7 +63,9 @@ def test_exact_values_agree_with_scipy_and_with_their_own_slopes(op):
     if hasattr(scipy.special, op):
         np.testing.assert_allclose(reference[0], getattr(scipy.special, op)(x), rtol=1e-12)
     slopes = (exact_reference(OPERATORS[op], x + step) - exact_reference(OPERATORS[op], x - step)) / (2 * step)
-    np.testing.assert_allclose(reference[1:], slopes[:-1].astype(float), rtol=1e-6)
+    rounding = 2.0**-63 * abs(reference[:-1]) / step  # of the difference; it hides the slope of tanh at 41
+    assert not np.any(abs(reference[1:] - slopes[:-1]) > 1e-6 * abs(slopes[:-1]) + rounding)
+    assert np.array_equal(np.isnan(reference[1:]), np.isnan(slopes[:-1]))
 
 
 def test_exact_values_survive_cancellation_and_huge_results():

@@ -114,9 +114,9 @@ def test_the_sweep_finds_a_single_wrong_float32(op, mode, x, spoil):
 
 def test_the_search_finds_a_narrow_fault(spoil):
     spoil("value", lambda x: (x > 17.0) & (x < 17.1))
-    value, slope, bend = search(OPERATORS["cosh"], Library(), 20_000)
+    value, slope, second = search(OPERATORS["cosh"], Library(), 20_000)
     assert 17.0 < float.fromhex(value.x) < 17.1
-    assert (value.passed, slope.passed, bend.passed) == (False, True, True)
+    assert (value.passed, slope.passed, second.passed) == (False, True, True)
 
 
 def test_an_exhaustive_run_resumes(tmp_path, monkeypatch, capsys):
@@ -125,9 +125,9 @@ def test_an_exhaustive_run_resumes(tmp_path, monkeypatch, capsys):
     status, results = verify(capsys, *arguments)
     assert (status, [result["points"] for result in results]) == (0, [2**16] * 3)
 
-    slope, bend, _ = sorted((tmp_path / "exhaustive").iterdir())
+    slope, second, _ = sorted((tmp_path / "exhaustive").iterdir())
     slope.write_text(json.dumps(json.loads(slope.read_text()) | {"error": 9.0}))
-    bend.unlink()
+    second.unlink()
     status, resumed = verify(capsys, *arguments)
     assert (status, resumed[1]["error"], resumed[::2]) == (1, 9.0, results[::2])
     assert verify(capsys, *arguments, "--restart") == (0, results)
@@ -165,7 +165,8 @@ def test_a_gpu_must_give_the_bits_of_the_cpu(faulty, monkeypatch, capsys):
     monkeypatch.setattr(libraries, "carrier", MockGpu)
     status, results = verify(capsys, "--target", "cuda", "--ops", "k1e,triu", "--dtypes", "float32")
     assert status == faulty
-    assert [result["differing"] for result in results] == [0, faulty, 0, 0, 0, 0, 0, 0]
+    expected = {(op, mode): faulty and (op, mode) == ("k1e", "vjp") for op, mode, _ in catalogue(["k1e", "triu"])}
+    assert {(result["op"], result["mode"]): result["differing"] for result in results} == expected
 
 
 def test_cuda_without_an_array_library_is_explained():

@@ -46,7 +46,7 @@ def peers():
 def test_peers_compute_the_same_function(kernel, peers):
     contenders = timing.contenders_for(Case(kernel, (6, 10), "uniform", "contiguous"), Library(), peers, threads=1)
     own, _ = contenders.pop(timing.OWN).call(), contenders.pop(timing.COPY)
-    if kernel.mode == "value" and kernel.dtype == "float64":
+    if kernel.mode == "value" and kernel.dtype == "float64" and not kernel.op.endswith("_zero"):  # SciPy has only lists
         assert len(contenders) >= (2 if kernel.signature.core_axes or kernel.spec.one_variable else 1)
     for name, contender in contenders.items():
         if not kernel.op.startswith("log_"):  # these are timed beside the scaled forms

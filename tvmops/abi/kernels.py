@@ -22,11 +22,8 @@ from ..ops.spec import Spec
 from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, real_dtype, width
 
 _LONG_INTEGERS = ("int32", "int64", "uint32", "uint64")
-MODES = tuple(
-    dict.fromkeys(
-        mode for op in OPERATORS.values() for dtype in op.signature.dtypes for mode in op.signature.modes(dtype)
-    )
-)
+_IN_USE = (mode for op in OPERATORS.values() for dtype in op.signature.dtypes for mode in op.signature.modes(dtype))
+MODES = tuple(dict.fromkeys(["value", "vjp", "grad", "grad2", "grad_order", *_IN_USE]))
 
 
 def modes_of(op: str, dtype: str = "float64") -> dict[str, MultiIndex]:

@@ -14,7 +14,7 @@ _GROUP = 8
 
 
 class Judge:
-    """For the value (0) or a derivative of an operator in one type."""
+    """For one kernel: the value (0), or the first or second derivative, of an operator in one type."""
 
     def __init__(self, operator: Elementwise, dtype: str, derivative: int, library: Library) -> None:
         self.operator, self.derivative = operator, derivative

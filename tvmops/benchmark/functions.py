@@ -66,6 +66,7 @@ class Example(NamedTuple):
     special: str
     """The special function that a peer must have."""
     is_closed: bool = True
+    """Whether it reads only its arguments, so that `jit` traces it once."""
 
 
 EXAMPLES = {

@@ -126,7 +126,7 @@ def _timed_rows(
 
 
 def _add_records(report: dict[str, Any], space: Space, here: Device | None, sources: _Sources) -> None:
-    """What was not timed here is added as recorded, if nothing was timed or the caller named its log."""
+    """Add other devices' recorded figures: from the logs that the caller named, or from all if nothing is timed."""
     for name, history in sources.logs.items():
         is_asked_for = here is None or name in sources.given
         for device, known in history.as_recorded(space.kernel, space.target.device).items():

@@ -47,7 +47,7 @@ class Local(Library):
 
         turn()
         if contender.calls > 1:
-            turn()  # the first call of a short one was cold, which makes too few calls to a turn
+            turn()  # the first turn ran cold, so it chose too few calls for each turn
         return turn
 
     def run(self, candidate: Candidate, arguments: Sequence[Any]) -> None:

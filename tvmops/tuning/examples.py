@@ -32,7 +32,7 @@ class Arguments(NamedTuple):
     operands: list[Any]
     """NumPy arrays and Python numbers."""
     device: str
-    """Where they were."""
+    """Where the caller's arrays were."""
 
 
 def _is_on_gpu(operand: Any) -> bool:
@@ -73,7 +73,7 @@ def typical_arguments(
 
 
 def awkward(arguments: Arguments) -> Arguments:
-    """With other tails, and random bit patterns between the values. Lengths that were equal stay equal."""
+    """Arguments that reach rare paths: of other lengths, and with some random bits. Equal lengths stay equal."""
     rng = np.random.default_rng(1)
 
     def changed(x: np.ndarray) -> np.ndarray:
@@ -121,7 +121,7 @@ def calls_of(arguments: Arguments) -> dict[str, list[KernelArguments]]:
 
 
 def shape_of(calls: Sequence[KernelArguments]) -> Shape:
-    """The rows, terms and inner length of the largest, but for those that are 1."""
+    """The largest call's rows, terms and inner length, leaving out any that is 1."""
     return tuple(length for length in max((call.arguments[0][:3] for call in calls), key=math.prod) if length > 1) or (
         1,
     )

@@ -36,7 +36,7 @@ class FusedSpace:
     def __post_init__(self) -> None:
         self.name, self.shapes = self.problem.name, self.problem.shapes(self.target.device)
         self.designs: list[Design] = [dict(options := choices(self.fusion, self.target))]
-        if "intervals" in options:  # a design has one option for each word
+        if "intervals" in options:  # each string is a design of its own
             self.designs = [{**options, "intervals": [word]} for word in options["intervals"]]
         self.points = points_of(self.designs)
         self.default = self.points[0]
@@ -52,7 +52,7 @@ class FusedSpace:
         return sch
 
     def task(self, shape: Shape) -> tuple[Any, list[float]]:
-        """A workload with the kernel's places, to carry MetaSchedule's samples, and what the cost model may know."""
+        """A stand-in workload of this shape, which carries MetaSchedule's samples, and what the cost model may know."""
         source = te.placeholder([tirx.const(extent, "int64") for extent in shape], "float32", "x")
         function = te.create_prim_func([source, te.compute(source.shape, lambda *at: source[at], "out")])
         widest, operations = max(size_of(result.dtype) for result in self.fusion.args), len(in_order([self.fusion]))

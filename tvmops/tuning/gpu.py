@@ -42,7 +42,7 @@ class _ManagedTensor(ctypes.Structure):
 
 
 class GpuArray:
-    """Its tensors own nothing, so it must outlive them."""
+    """The DLPack tensors made from it do not own its memory, so it must outlive them."""
 
     def __init__(self, x: np.ndarray) -> None:
         self.shape, self.dtype, self.nbytes = x.shape, x.dtype, c_size_t(x.nbytes)

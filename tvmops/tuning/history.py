@@ -87,7 +87,7 @@ def outcome(records: list[Record]) -> dict[str, Any]:
 
 
 def distinct(kernels: Iterable[Kernel]) -> list[Kernel]:
-    """The first of each identity."""
+    """One kernel of each set that shares its records."""
     firsts: dict[tuple[str, str], Kernel] = {}
     for kernel in kernels:
         firsts.setdefault(identity_of(kernel), kernel)

@@ -24,7 +24,7 @@ _BEST_TRIALS = 2
 
 
 def beats(candidate: Sequence[float], incumbent: Sequence[float]) -> bool:
-    """Whether it leads by the margin in three rounds of four, and also in its best time."""
+    """Whether it is faster by the margin in three rounds of four, and also in its best time."""
     leads = [theirs / ours for ours, theirs in zip(candidate, incumbent, strict=True)]
     return min(statistics.quantiles(leads, n=4)[0], min(incumbent) / min(candidate)) > MARGIN
 

@@ -30,7 +30,7 @@ def _series(row: Row) -> str:
 
 
 def _series_of_curve(curve: Row, here: str | None) -> str:
-    """That of its log's bars."""
+    """The same name as the bars from its log have."""
     is_recorded = curve["device"] != here or curve["stale"]
     return _series(curve | {"recorded_on": curve["device"] if is_recorded else None})
 
@@ -61,7 +61,7 @@ def _draw_speeds(axes: Any, rows: list[Row], colours: dict[str, str]) -> list[Pa
 
 
 def _draw_curves(axes: Any, curves: list[Row], colours: dict[str, str]) -> None:
-    """One size's. A later line is thinner, so that it leaves an equal one in sight."""
+    """The curves of one size. A later line is thinner, so that it leaves an equal one in sight."""
     for place, curve in enumerate(curves):
         colour, last = colours[curve["series"]], len(curve["trials"]) + 0.4 + place / 5
         timed = [(number, speedup) for number, speedup in enumerate(curve["trials"], 1) if speedup]

@@ -43,7 +43,7 @@ def digest_of(operands: Iterable[Any]) -> str:
 
 
 def in_runs(length: int, count: int) -> np.ndarray:
-    """`count` places among `length`, in runs that are spread evenly, so that smooth data stays smooth."""
+    """`count` positions among `length`, in runs that are spread evenly, so that smooth data stays smooth."""
     if count >= length:
         return np.arange(length)
     runs = max(min(_RUNS, count // _SHORTEST_RUN), 1)

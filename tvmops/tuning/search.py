@@ -26,12 +26,12 @@ from .space import Space
 
 _WARM_UP = 4  # trials at random, before the model has anything to say
 _POPULATION = 64
-_MOST_CHOICES = 32  # numbers, and options that are words
+_MOST_CHOICES = 32  # the model's columns: one for each numeric choice, and one for each option that is a string
 _LOG = ms.logging.get_logging_func(logging.getLogger(__name__))
 
 
 def _sampled(function: Any, space: Space, design: Design, decisions: Decisions | None = None) -> Any:
-    """A schedule whose trace samples its numbers. The root block is marked with what they came to."""
+    """A schedule whose trace samples its numbers. The root block is annotated with the sampled values."""
     sch = s_tir.Schedule(function)
     root = sch.get_sblock("root")
 

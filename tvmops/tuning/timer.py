@@ -11,7 +11,7 @@ from ..compiler import toolchain
 
 COPY = "copy_on_device"
 _TURN_SECONDS = 0.002
-_MOST_LAUNCHES = 500  # a longer graph only takes longer to build
+_MOST_LAUNCHES = 500  # a longer CUDA graph only takes longer to build
 
 
 def link(target: Target, objects: Sequence[Path], output: Path) -> None:
