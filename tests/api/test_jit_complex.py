@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from cupy_helpers import cupy, from_cupy, launches, to_cupy  # noqa: F401
 from graph_helpers import assert_same_bits, compiling_nothing, numeric_gradient, positive
 
 import tvmops
@@ -257,3 +258,29 @@ def test_a_power_of_numbers_may_turn_complex():
     f, x = tvmops.jit(lambda x, a: x * a**0.5), positive(3)
     for a in (4.0, -4.0, 9.0):
         assert_close(f(x, a), x * a**0.5)
+
+
+def test_masks_and_labels_are_kept():
+    pd, z = pytest.importorskip("pandas"), sample(5)
+    masked = np.ma.array(z, mask=[0, 1, 0, 0, 1])
+    assert tvmops.conj(masked).tolist() == masked.conj().tolist()
+    assert_close(tvmops.mean(masked), masked.mean())
+    found = tvmops.imag(pd.DataFrame({"complex": z, "real": z.real}))
+    assert found.equals(pd.DataFrame({"complex": z.imag, "real": np.zeros(5)}))
+    assert tvmops.imag(pd.Series([1, 2], ["a", "b"])).equals(pd.Series([0, 0], ["a", "b"]))
+
+
+def test_threads_share_a_large_array():
+    f, z = tvmops.jit(lambda z, k: (z * k, tvmops.sum(z * k, 0))), sample(700, 301)
+    for given in (z, z.T, z.astype(">c16")):
+        product, total = f(given, 1j)
+        np.testing.assert_array_equal(product, given * 1j)
+        np.testing.assert_allclose(total, product.sum(0), atol=1e-10)
+
+
+@pytest.mark.usefixtures("cupy", "launches")
+def test_cuda_gives_the_cpus_bits():
+    f, z = tvmops.jit(lambda z, k: (z * k / (z + 3), tvmops.sum(z), abs(z).T)), sample(9, 40, dtype="F")
+    for k in (1j, 2 - 1j, 0.5j):
+        for found, expected in zip(f(to_cupy(z)[:, ::2], k), f(z[:, ::2], k), strict=True):
+            np.testing.assert_array_equal(from_cupy(found), expected, strict=True)

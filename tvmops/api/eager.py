@@ -24,7 +24,7 @@ Axis = int | Sequence[int] | None
 
 def as_type(value: Any, dtype: str) -> Any:
     """Convert an array or a number to the type that a graph has for it."""
-    if trees.is_number(value):
+    if trees.is_number(value) or type(value) is bool:
         return as_number(value, dtype)
     library = library_of(value)
     return value if library.operand_type(value)[0] == dtype else library.converted(value, dtype)
