@@ -20,7 +20,7 @@ from math import inf, nan
 from ..scalar.elementary import log_anywhere
 from ..scalar.fits import Ball, exact_constant, fit, pi
 from ..scalar.formats import GRADES, Grade
-from ..scalar.intervals import piecewise, shared
+from ..scalar.intervals import piecewise, shared, with_intervals
 from ..scalar.polynomial import Polynomial, horner
 from ..scalar.value import Primitive, Value, fma, lazily, select
 from ..scalar.whole_numbers import round_nonnegative
@@ -57,6 +57,11 @@ def _cotangent(x: Value) -> Value:
     """pi cot(pi x), for x < 0."""
     r = _past_pole(x)
     return _sine(0.5 - abs(r)) * pi() / _sine(r)
+
+
+def _with_edges(result: Value, size: Value, edges: tuple[float, float]) -> Value:
+    """States the intervals again, since `lazily` hides them. In float32, all of them together cost little."""
+    return with_intervals(result, [size <= edge for edge in edges]) if result.dtype == "float64" else result
 
 
 def _gammaln_near_zero(x: Value, log: Value, grade: Grade) -> Value:
@@ -109,7 +114,8 @@ def _gammaln_negative(x: Value, at_minus_x: Value) -> Value:
 def _gammaln(x: Value, grade: Grade) -> Value:
     wide = x.astype("float64")
     negative = _gammaln_negative(wide, _gammaln_positive(abs(wide), _DOUBLE))
-    return lazily(x < 0.0, negative.astype(x.dtype), _gammaln_positive(abs(x), GRADES[x.dtype]))
+    result = lazily(x < 0.0, negative.astype(x.dtype), _gammaln_positive(abs(x), GRADES[x.dtype]))
+    return _with_edges(result, abs(x), _GAMMALN_EDGES)
 
 
 def _digamma_near_zero(x: Value, grade: Grade) -> Value:
@@ -160,10 +166,11 @@ def _digamma_positive(x: Value, grade: Grade) -> Value:
 
 def _digamma(x: Value, grade: Grade) -> Value:
     wide = x.astype("float64")
-    at_positive = _digamma_positive(select(wide < 0.0, 1.0 - wide, wide), _DOUBLE)
+    reflected = select(wide < 0.0, 1.0 - wide, wide)
+    at_positive = _digamma_positive(reflected, _DOUBLE)
     negative = select(_past_pole(wide).equals(0.0), nan, at_positive - _cotangent(wide)).astype(x.dtype)
     usual = at_positive if x.dtype == "float64" else _digamma_positive(x, GRADES[x.dtype])
-    return lazily(x < 0.0, negative, usual)
+    return _with_edges(lazily(x < 0.0, negative, usual), reflected, _DIGAMMA_EDGES)
 
 
 @functools.cache
