@@ -73,18 +73,20 @@ def test_hypot_is_symmetric_and_is_the_complex_abs(dtype):
         ((0, 1), lambda x, y, h: y / h),
         ((2, 0), lambda x, y, h: y * y / h**3),
         ((1, 1), lambda x, y, h: -x * y / h**3),
+        ((0, 3), lambda x, y, h: -3 * x * x * y / h**5),
     ],
 )
 def test_derivatives_of_hypot_at_any_size(multi_index, exact):
     x, y = np.append(dense_points("float64"), [[0.0], [-0.0]], axis=1)
     (found,) = derivative("hypot", multi_index, x, y)
     x, y = x[:-1].astype(np.longdouble), y[:-1].astype(np.longdouble)
-    assert worst_ulps(found[:-1], exact(x, y, np.hypot(x, y))) <= 8
+    assert worst_ulps(found[:-1], exact(x, y, np.hypot(x, y))) <= (8 if sum(multi_index) < 3 else 32)
     assert found[-1] == 0
 
 
 def test_derivatives_of_hypot_at_infinity_and_of_a_high_order():
     assert derivative("hypot", (1, 0), [-np.inf, 1e308], [3, np.inf])[0].tolist() == [-1, 0]
+    assert derivative("hypot", (2, 0), [3], [np.inf])[0].tolist() == [0]
     (found,) = derivative("hypot", (2, 2), [3], [-4])
     assert found[0] == pytest.approx((-2 * 3**4 + 11 * 3**2 * 4**2 - 2 * 4**4) / -(5**7), rel=1e-14)
 

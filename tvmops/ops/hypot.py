@@ -1,11 +1,14 @@
 """hypot, which is also the absolute value of a complex number."""
 
 import functools
+import math
 from collections import Counter
 
+from ..scalar.elementary import any_binade, binade
 from ..scalar.formats import Grade
 from ..scalar.modulus import direction, modulus
 from ..scalar.value import Primitive, Rule, Value, select, square_root
+from ..scalar.whole_numbers import times_power_of_two
 from .registry import General, register
 from .signature import Array, Overload, Signature
 from .spec import Spec, ulps
@@ -32,20 +35,28 @@ def _terms(by_x: int, by_y: int) -> dict[tuple[int, int], int]:
 
 def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value:
     """It is 0 at the origin, as that of abs is."""
-    point, times = direction(x, y), by_x + by_y
+    point, times, terms = direction(x, y), by_x + by_y, _terms(by_x, by_y)
     size = select(point.square.equals(0.0), 1.0, square_root(point.square))
-    # A second derivative has one term, which would underflow too soon if the unit were applied last.
-    first, *later = [point.inverse_unit] if times == 2 else [x.like(1.0), *[point.inverse_unit] * (times - 1)]
-    terms = []
-    for (a, b), coefficient in _terms(by_x, by_y).items():
-        term = first * coefficient
-        for coordinate in [point.x] * a + [point.y] * b:
-            term = term * coordinate / size
-        terms.append(term)
-    total = sum(terms[1:], terms[0])
-    for inverse_unit in later:
-        total = total / size * inverse_unit
-    return total / size if times == 2 else total
+    cosine, sine = point.x / size, point.y / size
+    if times == 1:
+        return cosine if by_x else sine
+    # The powers of x and y that all terms share may underflow, and h^(1 - n) may overflow, where their product does
+    # neither. So their exponents are summed apart.
+    common_a, common_b = map(min, zip(*terms, strict=True))
+    total = sum(
+        (
+            math.prod([cosine] * (a - common_a) + [sine] * (b - common_b), start=x.like(c))
+            for (a, b), c in terms.items()
+        ),
+        x.like(0.0),
+    )
+    exponent = binade(point.unit).k * (1 - times)
+    for coordinate in [point.x] * common_a + [point.y] * common_b:
+        k, _ = any_binade(abs(coordinate))
+        total, exponent = total * times_power_of_two(coordinate, -k) / size, exponent + k
+    for _ in range(times - 1):
+        total /= size
+    return select(point.inverse_unit.equals(0.0), total * 0.0, times_power_of_two(total, exponent))
 
 
 def _rules(by_x: int, by_y: int) -> tuple[Rule, Rule]:
