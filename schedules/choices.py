@@ -17,7 +17,7 @@ _LENGTHS: dict[str, tuple[int, bool]] = {}  # a search schedules one formula man
 
 class Choose(Protocol):
     def __call__(self, schedule: Any, name: str, options: Sequence[Any], /, **by_size: Any) -> Any:
-        """One of the options. The first is the default, but for sizes that name their own, as in `memory="sort"`.
+        """One of the options. The first is the default, unless a size has its own, as in `memory="sort"`.
 
         A number may come back as a sampled variable, so a schedule can branch only on a choice between words.
         """

@@ -14,7 +14,7 @@ INTERLEAVE = {"avx512": 4, "avx2": 2, "x86-64": 4, "aarch64": 2}
 _REGISTERS = (0.5, 1, 2, 3, 4, 6, 8)  # below one, a narrower register; above, interleaving
 _TILES = (512, 1024, 2048, 4096)
 _TILE_BYTES = 8 << 10  # so that a tile, its queue and its results fit the smallest L1 cache
-# The operations that sorting must save in each register: with one array in and one out, and for each complication.
+# The operations that sorting must save in each register: with one array in and one out, and for each further array.
 # Those of AVX-512 and AVX2 are measured. The others move one element at a time, and x86-64 computes fma in software.
 _COST_OF_SORTING = {"avx512": (18, 22), "avx2": (12, 6), "x86-64": (4, 0), "aarch64": (64, 32)}
 _DIVISION = 4  # operations
@@ -26,7 +26,7 @@ _ARRANGEMENTS: dict[tuple[str, str], list[str]] = {}
 
 
 def _operations(target: Target, *formulas: Value) -> int:
-    """On the usual path. AVX-512 folds a select into its neighbour."""
+    """How many lie on the usual path. AVX-512 folds a select into its neighbour."""
 
     def operands(node: Value) -> Sequence[Value]:
         if node.op == "alternatives":
@@ -53,7 +53,7 @@ def _arrangements(target: Target, results: Value) -> list[str]:
 
 
 def arrangements(target: Target, formulas: Sequence[Value]) -> list[str]:
-    """Of the intervals, as in `compiler/loop_cpu.py`. The default sorts if that pays even in the costliest interval."""
+    """The options of `compiler/loop_cpu.py`. The default sorts if that pays even in the costliest interval."""
     results = together(formulas)
     if (key := (target.name, results.digest)) not in _ARRANGEMENTS:
         _ARRANGEMENTS[key] = _arrangements(target, results)
@@ -66,7 +66,7 @@ class _Dividing(NamedTuple):
 
 
 def _dividing(formula: Value) -> _Dividing:
-    """For AVX-512. In narrower registers, no divider takes longer than a refined estimate does."""
+    """The ways to divide on AVX-512. In narrower registers, no divider takes longer than a refined estimate does."""
 
     def slow_steps(formula: Value) -> list[Value]:
         return [node for node in in_order([formula], usual_operands) if (node.op, node.dtype) in _SLOW_DIVIDER]
@@ -109,7 +109,7 @@ def schedule(sch: Any, target: Target, choose: Choose) -> None:
     # One interval's formula needs fewer registers than all of them together.
     interleave = 4 if intervals == "sort" else INTERLEAVE[target.name]
     if facts.is_very_long:
-        # Those of any order compute in float64, whatever their arrays hold. Two parts already fill each other's gaps.
+        # Functions of any order compute in float64, whatever their type. Complex arithmetic interleaves by itself.
         interleave = facts.working_bytes // 2 if plain and target.name in ("avx512", "avx2") else 2
     lanes = choose(sch, "lanes", [register * times for times in preferring(interleave, (1, 2, 4))])
     vectors, lane = sch.split(loops[0], [None, lanes])

@@ -11,7 +11,7 @@ from .choices import Choose, Facts, formulas_of, preferring
 
 THREADS = [256, 64, 128, 512, 1024]
 _HEAVY = 200  # operations, which J and Y have
-_KEEPS_UP = 70  # operations for each float32 input, up to which a lean formula keeps up with memory
+_MEMORY_BOUND = 70  # operations for each float32 input, up to which a lean formula keeps up with memory
 _MOST_QUEUES = 8  # of one vector for each thread, in a block's shared memory
 _HAS_INTERVALS: dict[str, bool] = {}  # a search schedules one formula many times
 
@@ -63,7 +63,7 @@ def _fits_a_table(formulas: Sequence[Value]) -> bool:
 
 
 def _arrangement(sch: Any, facts: Facts, arrays: int, fits_a_table: bool, choose: Choose) -> Any:
-    """Of the intervals. Each default was the fastest on an H100 at its size, or was level with a simpler one."""
+    """How to arrange the intervals. For one real result, the defaults at each size were measured on an H100."""
     if facts.is_very_long:
         return choose(sch, "intervals", ["sort", "all"])
     if arrays > _MOST_QUEUES or (facts.element_bytes == 2 and not fits_a_table):
@@ -73,8 +73,8 @@ def _arrangement(sch: Any, facts: Facts, arrays: int, fits_a_table: bool, choose
         return choose(sch, "intervals", [*options, "all"], cache="table", memory="table")
     if facts.element_bytes == 8:
         return choose(sch, "intervals", ["all", "lean", "vote", "sort"], cache="sort", memory="sort")
-    keeps_up = facts.operations <= _KEEPS_UP * arrays
-    return choose(sch, "intervals", ["lean", "all", "vote", "sort"], memory="lean" if keeps_up else "sort")
+    is_memory_bound = facts.operations <= _MEMORY_BOUND * arrays
+    return choose(sch, "intervals", ["lean", "all", "vote", "sort"], memory="lean" if is_memory_bound else "sort")
 
 
 def _by_interval(sch: Any, loop: Any, facts: Facts, arrays: int, intervals: str, choose: Choose) -> None:

@@ -9,15 +9,15 @@ from ..scalar.formats import real_dtype, width
 from ..scalar.intervals import without_intervals
 from ..scalar.specialise import statements
 from ..scalar.value import Primitive, Value, constant, in_order, parameter
-from ..te.formula import is_very_long
+from ..te.formula import is_very_long, operations_in
 from .choices import LONG_FORMULA, preferring
 from .cpu import INTERLEAVE, arrangements
 from .cuda import has_intervals
 
 LONGEST_TILE = 2048
 # In operations for each element:
-_CHEAP = 48
-_COPIED = 1000
+_CHEAP = 48  # up to which memory is the limit
+_COPIED = 1000  # up to which a GPU's kernel may hold a second copy
 _WORTH_SORTING = 130
 
 
@@ -25,7 +25,7 @@ def interleaving(target: Target, formula: Value, registers: int) -> int:
     """How many registers one segment takes at a time, given that choice."""
     if is_very_long(formula):  # each register is another copy to compile
         return min(registers, 2)
-    return registers if sum(bool(node.args) for node in in_order([formula])) >= 2 * LONG_FORMULA else 1
+    return registers if operations_in(formula) >= 2 * LONG_FORMULA else 1
 
 
 @functools.cache
@@ -39,7 +39,7 @@ def expanded_call(node: Value) -> Value:
 
 
 def _operations(expanded: Value) -> int:
-    return sum(bool(node.args) for node in in_order([without_intervals(expanded)]))
+    return operations_in(without_intervals(expanded))
 
 
 @functools.cache
@@ -53,20 +53,20 @@ def is_piecewise(node: Value) -> bool:
     return node.op == "primitive" and _states_intervals(expanded_call(node))
 
 
-class _Facts(NamedTuple):
-    """Of a fusion's work for each element, which leaves out what only numbers decide."""
+class _FusionFacts(NamedTuple):
+    """About a fusion's work for each element, leaving out what depends only on single numbers."""
 
     operations: int
-    """Outside very long functions."""
+    """Not counting those in very long functions."""
     is_very_long: bool
     with_intervals: list[Value]
     """Each function that has them, expanded."""
     sizes: list[int]
-    """Of the arrays' elements, the reads' first."""
+    """The bytes in an element of each array: the reads, and then the results."""
     arrays_read: int
 
     @classmethod
-    def of(cls, fusion: Value) -> "_Facts":
+    def of(cls, fusion: Value) -> "_FusionFacts":
         varying, operations, expansions, stated = set[str](), 0, list[Value](), list[Value]()
         for node in in_order(part for result in fusion.args for part in result.args):
             is_array = node.op == "parameter" and not fusion.payload[node.payload].is_number
@@ -87,7 +87,7 @@ class _Facts(NamedTuple):
 
 
 def _cuda_choices(fusion: Value) -> dict[str, list[Any]]:
-    facts, sums = _Facts.of(fusion), any(result.payload != "store" for result in fusion.args)
+    facts, sums = _FusionFacts.of(fusion), any(result.payload != "store" for result in fusion.args)
     if facts.is_cheap:
         # A thread that sums has a long way to go, and needs many loads under way at once.
         crowded = facts.arrays_read + (min(facts.sizes) < 4)  # a narrow element takes a whole register
@@ -109,7 +109,7 @@ def _cuda_choices(fusion: Value) -> dict[str, list[Any]]:
 
 
 def _cpu_choices(fusion: Value, target: Target) -> dict[str, list[Any]]:
-    functions = _Facts.of(fusion).with_intervals
+    functions = _FusionFacts.of(fusion).with_intervals
     intervals = ["all"]
     if functions:
         # To be sorted, a function takes a pass of its own over the tile, which costs about as much as one more result.
@@ -126,7 +126,7 @@ def choices(fusion: Value, target: Target) -> dict[str, list[Any]]:
     return _cuda_choices(fusion) if target.device == "cuda" else _cpu_choices(fusion, target)
 
 
-def parts_intervals(target: Target, decisions: Mapping[str, Any]) -> bool:
+def separates_intervals(target: Target, decisions: Mapping[str, Any]) -> bool:
     """Whether a function with intervals gets a segment to itself. On a GPU that costs nothing."""
     intervals = decisions.get("intervals", "all")
     return intervals != "all" if target.device == "cuda" else intervals == "sort"
@@ -155,7 +155,7 @@ class Sweep(NamedTuple):
 
 def sweeps(fusion: Value, decisions: Mapping[str, Any]) -> tuple[Sweep | None, Sweep]:
     """The fast sweep, if the formula is short enough to copy, and the general one, which serves any call."""
-    facts = _Facts.of(fusion)
+    facts = _FusionFacts.of(fusion)
     intervals = decisions.get("intervals", "all" if facts.is_cheap else "lean")  # which also sets rare paths aside
     threads, batch, steps, fill = (decisions[name] for name in ("threads", "batch", "steps", "fill"))
     general = Sweep(threads, 1, max(batch, 4) if facts.is_cheap else 1, steps * 2, fill, "all")

@@ -9,7 +9,7 @@ import pytest
 from graph_helpers import assert_same_bits, compiling_nothing, positive
 
 import tvmops
-from tvmops.abi.launch_table import DEALT, dealing
+from tvmops.abi.launch_table import TERMS_PER_PARTIAL, partial_sums
 from tvmops.runtime import graph_launch as launch
 
 
@@ -21,12 +21,12 @@ def wild(*shape, dtype="float32"):
 
 
 def in_documented_order(terms):
-    hands, count = dealing(len(terms))
+    accumulators, count = partial_sums(len(terms))
     partials = [0.0] * count
     for i, term in enumerate(terms.tolist()):
-        partials[i // (hands * DEALT) * hands + i % hands] += term
+        partials[i // (accumulators * TERMS_PER_PARTIAL) * accumulators + i % accumulators] += term
     while len(partials) > 1:
-        kept = -(-len(partials) // DEALT)
+        kept = -(-len(partials) // TERMS_PER_PARTIAL)
         partials = [np.cumsum(partials[i::kept])[-1] for i in range(kept)]
     return np.float32(partials[0])
 

@@ -14,7 +14,7 @@ from tvmops.compiler.code import Code
 from tvmops.compiler.loop_cpu import Arrangement, write_loop
 from tvmops.compiler.lower import Unscheduled
 from tvmops.compiler.objects import Unit
-from tvmops.compiler.sweeps_cpu import Array
+from tvmops.compiler.sweeps_cpu import RawArray
 from tvmops.ops import OPERATORS
 from tvmops.scalar.intervals import with_intervals
 from tvmops.scalar.value import Value, lazily, parameter, rarely, repeat, select
@@ -77,7 +77,7 @@ def loop_over(formulas, dtypes, arrangement, target):
 
     def write(backend):
         count, mask, *addresses = (tirx.Var("argument", "int64") for _ in range(2 + len(dtypes) + len(formulas)))
-        inputs = [Array(dtype, addresses[i], None if i else mask) for i, dtype in enumerate(dtypes)]
+        inputs = [RawArray(dtype, addresses[i], None if i else mask) for i, dtype in enumerate(dtypes)]
         write_loop(code := Code(backend), formulas, inputs, addresses[len(dtypes) :], count, arrangement)
         return tirx.PrimFunc([count, mask, *addresses], code.finished())
 

@@ -20,7 +20,7 @@ import tvmops.te as ops
 from tvmops.abi.kernels import Kernel
 from tvmops.abi.targets import TARGETS
 from tvmops.compiler.programs import loops
-from tvmops.compiler.programs.program import Program
+from tvmops.programs.executable import Executable
 from tvmops.runtime.host import this_host
 from tvmops.runtime.modules import why_cannot_run
 
@@ -106,7 +106,7 @@ def test_every_target_gives_the_same_bits():
 def test_aarch64_gives_the_same_bits(transposed):
     A, B = placeholders(["nn", "nn"], {"n": 37}, "float32")
     product, values = topi.nn.dense(A, B) if transposed else matmul(A, B), arrays(["nn", "nn"], {"n": 37}, "float32")
-    unit = Program([A, B], [product], TARGETS["aarch64"]).unit
+    unit = Executable([A, B], [product], TARGETS["aarch64"]).unit
     prefix = [] if platform.machine() == "aarch64" else emulator("aarch64", OLDEST_CPUS["aarch64"])
     runner = Runner([*prefix, driver_for("aarch64")], library_of(unit), SimpleNamespace(target="aarch64"))
     call = KernelCall(

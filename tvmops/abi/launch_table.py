@@ -1,8 +1,9 @@
 """How a fused kernel is called: `kernel(table, *operands, *results, workspace)`. Exported files rely on this.
 
-The kernel runs over rows * terms * inner places, in row-major order, and a sum adds up the terms. The table lists:
+The kernel runs over a (rows, terms, inner) grid in row-major order. Each point is a *place*, and a sum runs along
+`terms`. A *read* is one operand, seen through one set of strides. The table lists:
 
-    rows, terms, inner, hands, partials
+    rows, terms, inner, accumulators, partials
     for each result    SKIP, STORE (at every place) or SUM (to rows * inner elements)
     for each read      the number of its axes, and each one's length and stride in elements, innermost first;
                        before them, for a read of type "index", its value at the first place
@@ -13,25 +14,25 @@ An operand is a tensor, whose own shape is not looked at, or a number; reads of 
 holds float64 partial sums: rows * partials * inner for each result that is summed, and twice that for a float64. An
 integer result has 64-bit integers in their place. A complex result is only ever stored, with its parts interleaved.
 
-A sum's order depends only on how many terms it has. They are dealt in turn to `hands` partial sums, until each has
-DEALT of them, and then to new ones. While several partial sums remain, every n-th of them is added into one, in order,
-for the least n that gives each at most DEALT.
+A sum's order depends only on how many terms it has. Term after term goes to the next of `accumulators` partial sums,
+round and round, until each has TERMS_PER_PARTIAL terms. Then a new set starts. While several partial sums remain, every
+n-th of them is added into one, in order, for the least n that adds at most TERMS_PER_PARTIAL into each.
 """
 
 SKIP, STORE, SUM = range(3)
-HEADER = ("rows", "terms", "inner", "hands", "partials")
+HEADER = ("rows", "terms", "inner", "accumulators", "partials")
 PIECE = ("first", "last", "repeats", "pitch", "limit")
 FINISH = (0, 0, 0, 0, 0)
 MOST_AXES = 8
-DEALT = 64
-MOST_HANDS = 32
+TERMS_PER_PARTIAL = 64
+MOST_ACCUMULATORS = 32
 
 
-def dealing(terms: int) -> tuple[int, int]:
-    """The hands, and how many partial sums there are in all."""
-    hands = min(1 << (max(terms - 1, 0) // DEALT).bit_length(), MOST_HANDS)
-    rounds, rest = divmod(terms, hands * DEALT)
-    return hands, rounds * hands + min(rest, hands)
+def partial_sums(terms: int) -> tuple[int, int]:
+    """How many partial sums are filled side by side, and how many there are in all."""
+    accumulators = min(1 << (max(terms - 1, 0) // TERMS_PER_PARTIAL).bit_length(), MOST_ACCUMULATORS)
+    rounds, rest = divmod(terms, accumulators * TERMS_PER_PARTIAL)
+    return accumulators, rounds * accumulators + min(rest, accumulators)
 
 
 def words(dtype: str) -> int:

@@ -23,9 +23,9 @@ class Header(IntEnum):
     ARGUMENTS = 1  # of each call, which is followed by room for its result
     PIECES = 2  # the first calls, which threads may share
     CALLS = 3  # the rest follow in order
-    HELPERS = 4  # how many of XLA's threads to invite
+    HELPERS = 4  # how many of XLA's threads to ask for help
     KERNEL = 5  # its key, which the handler replaces by the function
-    # The handler's own, which start at 0.
+    # The handler's counters, which start at 0.
     CLAIMED = 6
     DONE = 7
     RELEASED = 8

@@ -9,11 +9,11 @@ from tvm import tirx
 
 from ..scalar.value import Value
 from ..te.formula import Expr, dtype_of, together
-from .emit import Backend, Scope, allocate, lanes_of, sequence, store
+from .emit import Backend, Scope, allocate, lanes_of, new_slot, sequence, store
 
 
 def integer(value: Any) -> Expr:
-    return tirx.const(value, "int64") if isinstance(value, int) else value
+    return tirx.const(int(value), "int64") if isinstance(value, int) else value
 
 
 def quotient(a: Expr, b: Expr) -> Expr:
@@ -46,7 +46,7 @@ def address_of(pointer: Expr) -> Expr:
 
 class Code:
     def __init__(self, backend: Backend) -> None:
-        self.backend, self.on_cuda_host = backend, backend.on_gpu
+        self.backend = backend
         self._open: list[list[Expr]] = [[]]
 
     def add(self, *statements: Expr) -> None:
@@ -57,17 +57,13 @@ class Code:
 
     def variable(self, value: Any) -> Expr:
         """Something to `assign` to."""
-        value = integer(value)
-        scope = "global" if self.on_cuda_host else "local"  # the same stack, but TVM's C printer knows only this name
-        slot = tirx.decl_buffer((1,), dtype_of(value), "t", scope=scope, data_alignment=8)
-        self.add(allocate(slot), tirx.BufferStore(slot, value, [0]))
-        return tirx.BufferLoad(slot, [0])
+        return new_slot(self._open[-1], integer(value))
 
     def assign(self, slot: Expr, value: Any) -> None:
         self.add(store(slot, integer(value)))
 
-    def named(self, value: Any, name: str = "n") -> Expr:
-        """A constant. Unlike a variable, a CUDA kernel can take it from its host."""
+    def let(self, value: Any, name: str = "n") -> Expr:
+        """An immutable value. Unlike a variable, it can pass from host code into a CUDA kernel."""
         value = integer(value)
         # The call is an identity, which keeps TVM's analyser from following one name into another.
         self.add(
@@ -77,6 +73,7 @@ class Code:
 
     @contextlib.contextmanager
     def inside(self, wrap: Callable[[Expr], Expr]) -> Iterator[None]:
+        """What is written in the block becomes the body of `wrap(body)`."""
         self._open.append([])
         yield
         body = sequence(self._open.pop())
@@ -89,13 +86,13 @@ class Code:
         branch = self._open[-1].pop()
         return self.inside(lambda body: tirx.IfThenElse(branch.condition, branch.then_case, body))
 
-    def during(self, condition: Expr) -> contextlib.AbstractContextManager[None]:
+    def while_loop(self, condition: Expr) -> contextlib.AbstractContextManager[None]:
         return self.inside(lambda body: tirx.While(condition, body))
 
     @contextlib.contextmanager
-    def counting(self, stop: Expr, step: Any = 1, start: Any = 0) -> Iterator[Expr]:
+    def for_loop(self, stop: Expr, step: Any = 1, start: Any = 0) -> Iterator[Expr]:
         counter = self.variable(start)
-        with self.during(counter < stop):
+        with self.while_loop(counter < stop):
             yield counter
             self.assign(counter, counter + step)
 
@@ -103,14 +100,18 @@ class Code:
         """Calls `work(position, lanes)` for whole vectors, and then for single elements."""
         at = self.variable(0)
         for lanes in (widest, 1):
-            with self.during(at + lanes <= count):
+            with self.while_loop(at + lanes <= count):
                 work(at, lanes)
                 self.assign(at, at + lanes)
+
+    def leave(self) -> None:
+        """Returns from the function, with the status of success."""
+        self.add(tirx.Return(tirx.const(0)))
 
     def require(self, condition: Expr, message: str) -> None:
         self.add(tirx.AssertStmt(condition, tvm.ir.StringImm("TypeError"), [tvm.ir.StringImm(message)]))
 
-    def room(self, size: int) -> Expr:
+    def stack_space(self, size: int) -> Expr:
         """The address of so many bytes on the stack."""
         self.add(allocate(buffer := tirx.decl_buffer((-(-size // 64) or 1,), "uint32x16", "room", scope="local")))
         return self.variable(address_of(tirx.address_of(buffer)))
@@ -128,13 +129,13 @@ class Code:
         self.add(tirx.BufferStore(buffer, value, index))
 
     def compute(self, formulas: Sequence[Value], leaves: Sequence[Expr], lanes: int = 1) -> list[Expr]:
-        """Formulas that `Backend.prepare` has yet to see."""
+        """The values of formulas whose parameters are `leaves`. It expands their primitives itself."""
         scope = Scope(self.backend, leaves, lanes)
         values = scope.emit_all(self.backend.prepare(together(formulas)).args)
         self.add(*scope.statements)
         return values
 
-    def compute_apart(self, formulas: Sequence[Value], leaves: Sequence[Expr]) -> list[Expr]:
+    def compute_in_function(self, formulas: Sequence[Value], leaves: Sequence[Expr]) -> list[Expr]:
         """As `compute`, in a CUDA function that all uses share. It returns the first value, and stores the others."""
         functions, name = self.backend.functions, f"formula_{together(formulas).digest}"
         others = [self.variable(tirx.const(0, formula.dtype)) for formula in formulas[1:]]
@@ -151,7 +152,7 @@ class Code:
         return [self.variable(tirx.call_extern(formulas[0].dtype, name, *arguments)), *others]
 
     def call(self, name: str, write: Callable[..., None], *arguments: Any) -> None:
-        """Of a function of integers, which `write(code, *parameters)` gives the first time. It is never inlined."""
+        """Calls a noinline function of integers. On its first use, `write(code, *parameters)` writes its body."""
         functions, status = self.backend.functions, tvm.ir.PrimType("int32")
         if name not in functions:
             code, parameters = Code(self.backend), [tirx.Var("argument", "int64") for _ in arguments]
@@ -160,7 +161,7 @@ class Code:
             with code.inside(lambda body: tirx.AttrStmt(0, "compute_scope", f"{name}_body", body)):
                 code.add(tirx.Evaluate(address_of(unused)))
                 write(code, *parameters)
-            code.add(tirx.Return(tirx.const(0)))
+            code.leave()
             functions[name] = tvm.ir.GlobalVar(name), tirx.PrimFunc([unused, *parameters], code.finished(), status)
         given = [pointer(integer(0)), *map(integer, arguments)]
         self.add(tirx.Evaluate(tvm.ir.Call(functions[name][0], given, ret_ty="int32")))

@@ -1,4 +1,4 @@
-"""The work for one element of a scheduled stage, read out of its block."""
+"""What a scheduled block computes for one element. A leaf is a load or an index that a formula takes."""
 
 import functools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ import tvm
 from tvm import tirx
 
 from ..scalar.value import Value
-from ..schedules.choices import formulas_of, is_interleaved, length_of
+from ..schedules.choices import formulas_of, is_interleaved, is_plain, length_of
 from ..te.formula import FORMULA_OP, Expr, calls, nodes_of, replace_vars, stores_of, together, working_bytes
 from .emit import Backend, Scope, allocate, sequence
 
@@ -37,6 +37,7 @@ class Element:
         self.places = [tirx.BufferLoad(store.buffer, store.indices) for store in stores]
         """Where each formula's value goes."""
         self.backend, self.output, self._block = backend, stores[0].buffer, block
+        self.is_plain = is_plain(block)
         self.working_bytes = working_bytes(*self.unexpanded)
         self.bound = list(zip((axis.var for axis in block.iter_vars), realize.iter_values, strict=True))
         self.axes = list(stores[0].indices) if len(stores) == 1 else [axis.var for axis in block.iter_vars]
@@ -100,19 +101,19 @@ class Element:
         return [tirx.BufferStore(place.source, x, place.indices) for place, x in zip(places, values, strict=True)]
 
 
-def with_fallback(whole: Expr, usual: Expr, doubt: Expr | None, store: Expr, fallback: Expr) -> Expr:
-    """Try the usual path on a whole vector. A tail, or a lane that needs a rare path, goes to the fallback instead.
+def with_fallback(whole: Expr, usual: Expr, is_rare: Expr | None, store: Expr, fallback: Expr) -> Expr:
+    """Tries the usual path on a whole vector. A tail, or a lane that needs a rare path, goes to the fallback instead.
 
     That keeps one copy of the rare paths out of the hot loop. Nothing is stored before the choice, so in place is safe.
     """
-    if doubt is None:
+    if is_rare is None:
         return tirx.IfThenElse(whole, sequence([usual, store]), fallback)
     pending = tirx.decl_buffer((1,), "int32", "pending", scope="local")
     finish = sequence([store, tirx.BufferStore(pending, tirx.const(0, "int32"), [0])])
     return tirx.SeqStmt([
         allocate(pending),
         tirx.BufferStore(pending, tirx.const(1, "int32"), [0]),
-        tirx.IfThenElse(whole, sequence([usual, tirx.IfThenElse(tirx.Not(doubt), finish, None)]), None),
+        tirx.IfThenElse(whole, sequence([usual, tirx.IfThenElse(tirx.Not(is_rare), finish, None)]), None),
         tirx.IfThenElse(tirx.BufferLoad(pending, [0]) > 0, fallback, None),
     ])  # fmt: skip
 

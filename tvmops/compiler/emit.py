@@ -1,4 +1,4 @@
-"""Writes a formula out as TIR, one named value to an operation, after the last pass that could simplify it."""
+"""Writes a formula as TIR, one local variable for each operation, after the last pass that could simplify it."""
 
 import contextlib
 import functools
@@ -65,8 +65,18 @@ def any_lane(condition: Expr) -> Expr:
     return llvm("bool", "vector.reduce.or", condition) if lanes_of(condition) > 1 else condition
 
 
+def masked_load(address: Expr, mask: Expr, otherwise: Expr) -> Expr:
+    """Lanes outside the mask touch no memory, and get `otherwise`."""
+    otherwise = splat(otherwise, lanes_of(mask))
+    return tirx.call_llvm_intrin(otherwise.ty, "llvm.masked.load", address, mask, otherwise)
+
+
+def masked_store(address: Expr, mask: Expr, value: Expr) -> Expr:
+    return tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.masked.store", value, address, mask))
+
+
 def allocate(buffer: Expr) -> Expr:
-    """On the stack, whence the compiler takes it into registers. TVM would call its heap allocator each time."""
+    """On the stack, so that LLVM can keep it in registers. By default TVM would call its heap allocator."""
     return tirx.AllocBuffer(buffer, annotations={"disable_lower_builtin": tirx.const(True)})
 
 
@@ -75,7 +85,7 @@ def _view(dtype: str, expr: Expr) -> Expr:
 
 
 class Backend:
-    """How one target spells each operation. One instance serves one module, and collects the functions it calls."""
+    """Writes operations for one target. One instance serves one module, and collects the functions it calls."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -186,35 +196,33 @@ class Backend:
             )
             value = scope.emit(emulation.fused_multiply_add(*(parameter(i, dtype) for i in range(3))))
             body = scope.before(tirx.DeclBuffer(slot, data=params[-1]), tirx.BufferStore(slot, value, [0]))
-            # Only a compute scope is marked as never to be inlined. It has a status, which its parent must return.
+            # TVM marks only a compute scope as noinline. That returns a status, so its parent must too.
             body = sequence([tirx.AttrStmt(0, "compute_scope", f"{name}_body", body), tirx.Return(tirx.const(0))])
             self.functions[name] = tvm.ir.GlobalVar(name), tirx.PrimFunc(params, body, tvm.ir.PrimType("int32"))
         return tirx.Evaluate(tvm.ir.Call(self.functions[name][0], [*args, address], ret_ty="int32"))
 
 
 class Scope:
-    """A run of named values. With `usual_only`, rare paths are left out, and `doubt` tells when one was needed."""
+    """Straight-line code. With `usual_only`, it leaves out the rare paths, and notes their conditions."""
 
     def __init__(self, backend: Backend, leaves: Sequence[Expr], lanes: int, usual_only: bool = False) -> None:
         self.backend, self.leaves, self.lanes, self.usual_only = backend, leaves, lanes, usual_only
         self.known: ChainMap[str, Expr] = ChainMap()
         self.statements: list[Expr] = []
-        self.doubts: list[Expr] = []
+        self.rare_conditions: list[Expr] = []
 
     def bind(self, expr: Expr) -> Expr:
-        """Give a value a slot. TVM's analyser would inline a variable into every use, in exponential time."""
+        """Stores a value on the stack. TVM's analyser would inline a bound name into every use, in exponential time."""
         if dtype_of(expr).startswith("bool"):
             # Masks cannot be stored. The call is an identity, which keeps the analyser from failing on their lanes.
             name = tirx.Var("holds", expr.ty)
             self.statements.append(tirx.Bind(name, tirx.call_intrin(expr.ty, "tirx.tvm_thread_invariant", expr)))
             return name
-        slot = tirx.decl_buffer((1,), dtype_of(expr), "t", scope="local", data_alignment=8)
-        self.statements += [allocate(slot), tirx.BufferStore(slot, expr, [0])]
-        return tirx.BufferLoad(slot, [0])
+        return new_slot(self.statements, expr)
 
-    def doubt(self) -> Expr | None:
+    def needs_rare_path(self) -> Expr | None:
         """Whether any lane needed a rare path that was left out."""
-        return any_lane(functools.reduce(tirx.Or, self.doubts)) if self.doubts else None
+        return any_lane(functools.reduce(tirx.Or, self.rare_conditions)) if self.rare_conditions else None
 
     def before(self, *statements: Expr) -> Expr:
         return sequence([*self.statements, *statements])
@@ -273,12 +281,12 @@ class Scope:
         if node.op == "final":
             return args[0][node.payload]
         if node.op == "rarely":
-            self.doubts.append(args[0])
+            self.rare_conditions.append(args[0])
             return args[1]
         return self.bind(self.backend.operation(node, args, self.lanes))
 
     def inner(self) -> "Scope":
-        """For a branch or a loop's body. It sees what is known here, and takes rare paths in its stride."""
+        """For a branch or a loop's body. It reuses what has been computed here, and never leaves out a rare path."""
         scope = Scope(self.backend, self.leaves, self.lanes)
         scope.known = self.known.new_child()
         return scope
@@ -298,7 +306,7 @@ class Scope:
 
 
 def _loop_inputs(loop: Value) -> list[Value]:
-    """The initial state, and what each turn would compute alike."""
+    """The initial state, and the loop-invariant values, which are computed before the loop."""
     count, unbound = len(loop.args) // 2, dict[str, frozenset[str]]()
     for node in in_order(loop.args[count:]):
         names = frozenset([node.payload[0]] if node.op == "carried" else ()).union(
@@ -309,8 +317,15 @@ def _loop_inputs(loop: Value) -> list[Value]:
     return [*loop.args[:count], *(node for node in inside if not unbound[node.digest])]
 
 
+def new_slot(statements: list[Expr], value: Expr) -> Expr:
+    """Appends the declaration of a local variable, and returns a load of it."""
+    slot = tirx.decl_buffer((1,), dtype_of(value), "t", scope="local", data_alignment=8)
+    statements += [allocate(slot), tirx.BufferStore(slot, value, [0])]
+    return tirx.BufferLoad(slot, [0])
+
+
 def store(slot: Expr, value: Expr) -> Expr:
-    """Assigns to what `Scope.bind` returned."""
+    """Assigns to what `new_slot` returned."""
     return tirx.BufferStore(slot.source, value, [0])
 
 

@@ -10,7 +10,7 @@ from ..scalar.value import Value
 from ..te.formula import Expr
 from .code import Code, least
 from .loop_cpu import Arrangement, write_loop
-from .sweeps_cpu import Array, prefetches
+from .sweeps_cpu import RawArray, prefetches
 
 _TILE = 256  # elements, where no intervals are sorted
 _PADDING = 64  # bytes, so that tiles do not compete for the same lines of the cache
@@ -44,7 +44,7 @@ def merge(code: Code, dtype: str, pairs: Expr, parts: Sequence[Expr], count: Exp
 class Component(NamedTuple):
     """A real array, or one part of a complex one."""
 
-    array: Array
+    array: RawArray
     buffer: Expr | None
     """For a part, what tells its complex array from the others."""
     part: int
@@ -65,15 +65,15 @@ def write_interleaved(
         write_loop(code, formulas, [x.array for x in inputs], [x.array.address for x in outputs], count, arrangement)
         return
     tiles = {
-        buffer: [code.room(length * width(array.dtype) // 8 + _PADDING) for _ in range(2)]
+        buffer: [code.stack_space(length * width(array.dtype) // 8 + _PADDING) for _ in range(2)]
         for buffer, array in (read | written).items()
     }
 
-    def contiguous(component: Component, start: Expr) -> Array:
+    def contiguous(component: Component, start: Expr) -> RawArray:
         array, buffer, part = component
         return array._replace(address=code.variable(array.at(start)) if buffer is None else tiles[buffer][part])
 
-    with code.counting(count, length) as start:
+    with code.for_loop(count, length) as start:
         own = code.variable(least(count - start, length))
         for buffer, array in read.items():
             split(code, array.dtype, code.variable(array.at(2 * start)), tiles[buffer], own)

@@ -16,13 +16,14 @@ from ..scalar.formats import width
 from ..scalar.refinement import refined
 from ..scalar.specialise import Case, cases
 from ..scalar.value import Value, expand, in_order
-from ..te.formula import Expr, is_very_long, working_bytes
+from ..te.formula import Expr, is_very_long, operations_in, together, working_bytes
 from .code import Code, choice, integer, least, pointer
 from .partition_cpu import Mover, Part, Partition, mover_for
-from .sweeps_cpu import Array, Arrays, Sweep, masked, whole_vectors, with_tail
+from .sweeps_cpu import Loop, RawArray, RawArrays, masked, whole_vectors, with_tail
 
-# All in vectors.
-_COST_OF_MIXED, _MOST_CREDIT = 3, 12  # one that spans intervals is taken by itself while the runs have earned that
+# These count vectors. Each vector in a run earns one credit, and each that mixes intervals costs three. While there is
+# credit, a mixed vector is evaluated alone. Without it, the data is taken to be mixed, and whole tiles are handled so.
+_COST_OF_MIXED, _MOST_CREDIT = 3, 12
 _FEWEST_FOR_RUNS = 8
 _FEWEST_SORTED = 16  # since each interval's last vector is partly wasted
 _FEWEST_ALIGNED = 32
@@ -34,7 +35,7 @@ REFINED = {"hardware": (), "refined-roots": ("sqrt",), "refined": ("sqrt", "div"
 """For each way to divide, the operations that are refined from an estimate."""
 
 
-def _nothing(code: Code, arrays: Arrays, start: Expr, stop: Expr) -> None:
+def _nothing(code: Code, arrays: RawArrays, start: Expr, stop: Expr) -> None:
     """The fallback of a loop that needs none."""
 
 
@@ -52,8 +53,8 @@ class Arrangement(NamedTuple):
 class _ByInterval:
     """Each formula is written once, as a function that both the runs and the sorted tiles call.
 
-    Beside a short formula's cases lies the whole of it, for tails and a few mixed vectors. A very long one would take
-    too long to compile twice, so whatever is mixed is sorted.
+    A short formula is also written whole, for tails and a few mixed vectors. A very long one would take too long to
+    compile twice, so there all mixed vectors are sorted.
     """
 
     def __init__(self, code: Code, results: Value, parts: Sequence[Case], arrangement: Arrangement) -> None:
@@ -66,32 +67,34 @@ class _ByInterval:
         self.vector_bytes = backend.target.vector_bytes
         self.tile = max(arrangement.tile // self.lanes, 1) * self.lanes
 
-    def _call(self, code: Code, key: object, write: Callable[..., None], arrays: Arrays, *integers: Expr) -> None:
-        """Of the function that `write(code, arrays, *integers)` gives for this key."""
+    def _call(self, code: Code, key: object, write: Callable[..., None], arrays: RawArrays, *integers: Expr) -> None:
+        """Calls the function that `write(code, arrays, *integers)` writes, which is written once for each key."""
         every = [*arrays.inputs, *arrays.outputs]
 
         def body(code: Code, *parameters: Expr) -> None:
             # Using a line of the stack makes LLVM align it, so that no spill straddles two.
-            code.add(tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer(code.room(64)), 0, 3, 1)))
+            code.add(
+                tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer(code.stack_space(64)), 0, 3, 1))
+            )
             given = iter(parameters)
-            own = [Array(x.dtype, next(given), None if x.mask is None else next(given)) for x in every]
-            write(code, Arrays(own[: len(arrays.inputs)], own[len(arrays.inputs) :]), *given)
+            own = [RawArray(x.dtype, next(given), None if x.mask is None else next(given)) for x in every]
+            write(code, RawArrays(own[: len(arrays.inputs)], own[len(arrays.inputs) :]), *given)
 
         name = "loop_" + digest(key, self.key, [(x.dtype, x.mask is None) for x in every])
         code.call(name, body, *(part for x in every for part in x[1:] if part is not None), *integers)
 
-    def _masked(self, formula: Value) -> Sweep:
+    def _masked(self, formula: Value) -> Loop:
         lanes = self.lanes if self.is_very_long else self.register
-        if sum(bool(node.args) for node in in_order([formula])) > _MOST_INTERLEAVED:
+        if operations_in(formula) > _MOST_INTERLEAVED:
             lanes = min(lanes, 2 * self.vector_bytes // working_bytes(formula))
         write = functools.partial(masked, formula, lanes)
         return lambda code, *where: self._call(code, formula.digest, write, *where)
 
-    def _all(self, code: Code, arrays: Arrays, start: Expr, stop: Expr) -> None:
+    def _all(self, code: Code, arrays: RawArrays, start: Expr, stop: Expr) -> None:
         write = functools.partial(whole_vectors, self.usual(self.whole), [], self.lanes, self._masked(self.whole))
         self._call(code, "all", write, arrays, start, stop)
 
-    def _method(self, code: Code, number: int, arrays: Arrays, part: Part) -> None:
+    def _method(self, code: Code, number: int, arrays: RawArrays, part: Part) -> None:
         """A case of a very long formula. One with no branch takes whole vectors, so the part must be padded to them."""
         formula = self.cases[number].formula
         if any(node.op in ("rarely", "lazily") for node in in_order([formula])):
@@ -100,37 +103,37 @@ class _ByInterval:
             write = functools.partial(whole_vectors, formula, [], self.lanes, _nothing)
             self._call(code, formula.digest, write, arrays, *part.rounded(self.lanes))
 
-    def _run(self, code: Code, number: int, arrays: Arrays, start: Expr, stop: Expr) -> Expr:
+    def _run(self, code: Code, number: int, arrays: RawArrays, start: Expr, stop: Expr) -> Expr:
         """Whole vectors, for as long as they lie in the case of that number. Returns how far that is."""
         condition, formula = self.cases[number]
         exits = [case.condition for case in self.cases[:number]] + [~condition] * (condition.op != "constant")
 
-        def write(code: Code, arrays: Arrays, start: Expr, stop: Expr, reached: Expr) -> None:
+        def write(code: Code, arrays: RawArrays, start: Expr, stop: Expr, reached: Expr) -> None:
             if not self.is_very_long:
                 usual, fallback = self.usual(formula), self._masked(formula)
                 code.store(reached, whole_vectors(usual, exits, self.lanes, fallback, code, arrays, start, stop))
                 return
             stop = code.variable(stop)
-            with code.counting(stop, self.tile, start) as at:  # so that what has been tested is still in the cache
+            with code.for_loop(stop, self.tile, start) as at:  # so that what has been tested is still in the cache
                 limit = code.variable(least(at + self.tile, stop))
                 end = whole_vectors(None, exits, self.lanes, _nothing, code, arrays, at, limit)
                 self._method(code, number, arrays, Part(at, end))
                 code.assign(stop, choice(end < limit, end, stop))
             code.store(reached, stop)
 
-        self._call(code, number, write, arrays, start, stop, reached := code.room(8))
+        self._call(code, number, write, arrays, start, stop, reached := code.stack_space(8))
         return code.load(reached, "int64")
 
-    def _sort(self, code: Code, mover: Mover, capacity: int, arrays: Arrays, start: Expr, stop: Expr) -> None:
-        """Parts off one case's elements after another, and evaluates each in its queue."""
+    def _sort(self, code: Code, mover: Mover, capacity: int, arrays: RawArrays, start: Expr, stop: Expr) -> None:
+        """Moves the first case's elements to a queue and evaluates them, and then does the same with the rest."""
 
-        def evaluate(code: Code, number: int, queues: Arrays, part: Part) -> None:
+        def evaluate(code: Code, number: int, queues: RawArrays, part: Part) -> None:
             if self.is_very_long:
                 self._method(code, number, queues, part)
             else:
                 self._run(code, number, queues, *part.rounded(self.lanes))
 
-        def write(code: Code, arrays: Arrays, start: Expr, stop: Expr, number: int = 0) -> None:
+        def write(code: Code, arrays: RawArrays, start: Expr, stop: Expr, number: int = 0) -> None:
             partition = Partition(code, mover, capacity, self.lanes, Part(start, stop))
             queues = partition.queues(arrays)
             partition.vote(self.cases[number].condition, arrays.inputs)
@@ -144,12 +147,12 @@ class _ByInterval:
 
         self._call(code, ("sort", mover.lanes, capacity), write, arrays, start, stop)
 
-    def _mixed(self, code: Code, arrays: Arrays, start: Expr, stop: Expr) -> None:
+    def _mixed(self, code: Code, arrays: RawArrays, start: Expr, stop: Expr) -> None:
         """Whole vectors that may span several intervals."""
 
         def sort() -> None:
             mover = mover_for(code.backend.target, self.lanes, [x.dtype for x in (*arrays.inputs, *arrays.outputs)])
-            with code.counting(stop, self.tile, start) as at:
+            with code.for_loop(stop, self.tile, start) as at:
                 self._sort(code, mover, self.tile, arrays, at, least(at + self.tile, stop))
 
         if self.is_very_long:
@@ -162,11 +165,11 @@ class _ByInterval:
         else:
             self._all(code, arrays, start, stop)
 
-    def _whole_vectors(self, code: Code, arrays: Arrays, start: Expr, end: Expr) -> None:
-        """Runs and mixed stretches take turns. A stretch is one vector if the runs have been long, and else tiles."""
+    def _whole_vectors(self, code: Code, arrays: RawArrays, start: Expr, end: Expr) -> None:
+        """Alternates runs in one interval with mixed stretches: one vector if the runs were long, and else tiles."""
         lanes = self.lanes
         at, credit, stretch = code.variable(start), code.variable(0), code.variable(0)
-        with code.during(at < end):
+        with code.while_loop(at < end):
             before = code.variable(at)
             with code.when(end - start >= (0 if self.is_very_long else _FEWEST_FOR_RUNS * lanes)):
                 for number in range(len(self.cases)):
@@ -179,7 +182,7 @@ class _ByInterval:
             self._mixed(code, arrays, at, stop)
             code.assign(at, stop)
 
-    def write(self, code: Code, arrays: Arrays, count: Expr) -> None:
+    def write(self, code: Code, arrays: RawArrays, count: Expr) -> None:
         start = code.variable(0)
         if not self.is_very_long:
             # A store that straddles two cache lines costs as much as several operations.
@@ -199,14 +202,14 @@ class _ByInterval:
 def write_loop(
     code: Code,
     formulas: Sequence[Value],
-    inputs: Sequence[Array],
+    inputs: Sequence[RawArray],
     outputs: Sequence[Expr],
     count: Expr,
     arrangement: Arrangement,
 ) -> None:
     """Stores each formula of the inputs at an address in `outputs`, which may be that of an input of its size."""
-    results, lanes = Value("results", "uint32", formulas), arrangement.lanes
-    arrays = Arrays(inputs, [Array(x.dtype, address) for x, address in zip(formulas, outputs, strict=True)])
+    results, lanes = together(formulas), arrangement.lanes
+    arrays = RawArrays(inputs, [RawArray(x.dtype, address) for x, address in zip(formulas, outputs, strict=True)])
     if arrangement.intervals != "all" and len(parts := cases(expand(results))) > 1:
         _ByInterval(code, results, parts, arrangement).write(code, arrays, count)
     elif is_very_long(whole := code.backend.prepare(results)):

@@ -23,7 +23,7 @@ from .object_code import object_code
 
 # Hoisting a formula's constants out of the loop fills the registers with them, and spills the values in use.
 _X86 = {"kind": "llvm", "mtriple": "x86_64-linux-gnu", "cl-opt": ["-disable-machine-licm"]}
-# Where it fears for the registers, the scheduler takes interleaved vectors apart, and then spills far more.
+# When it tracks register pressure, the scheduler takes interleaved vectors apart, and then spills far more.
 _AVX512_OPTIONS = [*_X86["cl-opt"], "-misched-regpressure:bool=0"]
 _TVM_TARGETS: dict[str, dict[str, Any]] = {
     "avx512": {**_X86, "mcpu": "x86-64-v4", "mattr": ["-prefer-256-bit"], "cl-opt": _AVX512_OPTIONS},
@@ -36,14 +36,14 @@ _DEVICE_NUMBER, _DEVICE_TYPE = 9, 10  # of a DLTensor, as tvm_struct_get numbers
 
 
 class Unscheduled(NamedTuple):
-    """Stands in for a scheduled function, where the caller writes the loops and emits the formulas itself."""
+    """Takes a scheduled function's place, for a generator that writes its own loops."""
 
     content: str
     """A digest of all that `write` depends on."""
     write: Callable[[Backend], Any]
     """Returns a PrimFunc, whose arrays are declared with `data_alignment=1`."""
     is_packed: bool = False
-    """Whether that function has tvm-ffi's own C signature, and sees to its arguments and the float mode itself."""
+    """Whether that function has tvm-ffi's own C signature, and itself unpacks its arguments and sets the float mode."""
 
 
 def tvm_target(target: Target) -> Any:

@@ -2,7 +2,6 @@
 
 import functools
 import platform
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import tvm
 import tvm_ffi
 
 from ..abi.digests import digest, source_digest
+from ..abi.drafts import draft_of
 from ..abi.manifest import home
 from ..abi.targets import Target
 from .cuda import nvrtc
@@ -49,12 +49,9 @@ class Unit:
     def compile(self) -> Path:
         """The object file, made if it is not there yet."""
         if not self.path.exists():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.path.parent) as scratch:
-                draft = Path(scratch, self.path.name)
+            with draft_of(self.path) as draft:
                 if self.target.device == "cuda":
                     write_object(cuda_parts(self.functions), self.architectures, draft, self.path.parent)
                 else:
                     draft.write_bytes(object_code(build_module(self.functions, self.target)))
-                draft.replace(self.path)
         return self.path

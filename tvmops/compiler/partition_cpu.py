@@ -1,4 +1,4 @@
-"""Parts arrays in two by a condition, a register at a time, and puts the results of the two parts back in order."""
+"""Splits arrays in two by a condition, a register at a time, and puts the results of the two parts back in order."""
 
 import contextlib
 import math
@@ -14,7 +14,7 @@ from ..scalar.value import Value
 from ..te.formula import Expr, dtype_of
 from .code import Code, address_of, integer
 from .emit import lanes_of, llvm, splat, vector_type
-from .sweeps_cpu import Array, Arrays
+from .sweeps_cpu import RawArray, RawArrays
 
 
 def _as_unsigned(x: Expr, bits: int) -> Expr:
@@ -99,7 +99,7 @@ class _Compressor(Mover):
 
 
 def mover_for(target: Target, lanes: int, dtypes: Sequence[str]) -> Mover:
-    """The widest whose lanes divide `lanes`."""
+    """The widest mover whose lanes divide `lanes`."""
     kind = {"avx2": _Permuter, "avx512": _Compressor}.get(target.name)
     own = math.gcd(lanes, 8 * target.vector_bytes // max(32, *map(width, dtypes)))
     return kind(own, 8 * target.vector_bytes // own) if kind and own * 8 >= target.vector_bytes else Mover()
@@ -112,13 +112,13 @@ class Part(NamedTuple):
     stop: Expr
 
     def rounded(self, lanes: int) -> "Part":
-        """Out to whole vectors, unless it is empty."""
+        """Widened to whole vectors, unless it is empty."""
         start, stop = (x - tirx.Mod(x, integer(lanes)) for x in (self.start, self.stop + (lanes - 1)))
         return Part(start, tirx.Select(self.start < self.stop, stop, start))
 
 
 class Partition:
-    """Of a part with at most `capacity` elements, in whole steps. Queues are padded to vectors of `padding` lanes."""
+    """Splits at most `capacity` elements, `step` at a time. Queues are padded to vectors of `padding` lanes."""
 
     def __init__(self, code: Code, mover: Mover, capacity: int, padding: int, part: Part) -> None:
         self.code, self.mover, self.padding, self.part = code, mover, padding, part
@@ -126,32 +126,32 @@ class Partition:
         self._second = capacity + 3 * padding  # where the second part grows from
         self._length = self._second + padding + (0 if mover.grows_down else capacity)
         self._word = f"uint{max(self.step, 8)}"
-        self._votes = code.room(capacity // self.step * width(self._word) // 8)
+        self._votes = code.stack_space(capacity // self.step * width(self._word) // 8)
 
-    def queues(self, arrays: Arrays) -> Arrays:
+    def queues(self, arrays: RawArrays) -> RawArrays:
         """An output takes the queue of an input of its size, which leaves more of the L1 cache free."""
 
         def room(dtype: str) -> Expr:
             size = width(dtype) // 8
-            return self.code.room((self.padding + self._length) * size) + self.padding * size
+            return self.code.stack_space((self.padding + self._length) * size) + self.padding * size
 
-        inputs = [Array(x.dtype, room(x.dtype), None if x.mask is None else integer(-1)) for x in arrays.inputs]
+        inputs = [RawArray(x.dtype, room(x.dtype), None if x.mask is None else integer(-1)) for x in arrays.inputs]
         free, outputs = list(inputs), []
         for dtype, *_ in arrays.outputs:
             place = next((i for i, queue in enumerate(free) if width(queue.dtype) == width(dtype)), None)
-            outputs.append(Array(dtype, room(dtype) if place is None else free.pop(place).address))
-        return Arrays(inputs, outputs)
+            outputs.append(RawArray(dtype, room(dtype) if place is None else free.pop(place).address))
+        return RawArrays(inputs, outputs)
 
     @contextlib.contextmanager
     def _steps(self) -> Iterator[tuple[Expr, Expr]]:
         """The index of each step's first element, and the address of its votes."""
         slot = self.code.variable(self._votes)
-        with self.code.counting(self.part.stop, self.step, self.part.start) as index:
+        with self.code.for_loop(self.part.stop, self.step, self.part.start) as index:
             yield index, slot
             self.code.assign(slot, slot + width(self._word) // 8)
 
-    def vote(self, condition: Value, sources: Sequence[Array]) -> None:
-        """A pass of its own. Where a store's address waited for a comparison, the loads after it would wait too."""
+    def vote(self, condition: Value, sources: Sequence[RawArray]) -> None:
+        """Tests every element in a separate pass, since a store whose address waits for a test stalls later loads."""
         with self._steps() as (index, slot):
             values = [self.code.load(source.at(index), source.dtype, self.step) for source in sources]
             (holds,) = self.code.compute([condition], values, self.step)
@@ -175,7 +175,7 @@ class Partition:
         ends = integer(self._second), code.variable(second(self.part.stop))
         return [Part(integer(0), taken), Part(*ends[::sign])]
 
-    def split(self, sources: Sequence[Array], queues: Sequence[Array]) -> list[Part]:
+    def split(self, sources: Sequence[RawArray], queues: Sequence[RawArray]) -> list[Part]:
         """The part for which the condition was found to hold, and the other."""
         code, mover = self.code, self.mover
 
@@ -193,7 +193,7 @@ class Partition:
                 code.store(queue.at(stop), copies)
         return parts
 
-    def join(self, queues: Sequence[Array], destinations: Sequence[Array]) -> None:
+    def join(self, queues: Sequence[RawArray], destinations: Sequence[RawArray]) -> None:
         """The reverse of `split`, for what has been computed from its queues."""
         code, mover = self.code, self.mover
 

@@ -11,29 +11,29 @@ from ..scalar.formats import width
 from ..scalar.value import Value, in_order, rewrite, usual_operands
 from ..te.formula import Expr
 from .code import Code, least, pointer
-from .emit import Scope, any_lane, llvm, splat, vector_type
+from .emit import Scope, any_lane, llvm, masked_load, masked_store, splat
 
 _MOST_AHEAD = 32  # operations before a division, if it is to be started a turn early
 _CACHE_LINE = 64
 _PREFETCH_DISTANCE = 3072
 
 
-class Array(NamedTuple):
+class RawArray(NamedTuple):
     dtype: str
     address: Expr
     mask: Expr | None = None
-    """Applied to each index. If it is 0, the address holds a whole vector of one value."""
+    """ANDed with each index: -1 for an array, or 0 if the address holds one vector of a repeated value."""
 
     def at(self, index: Expr) -> Expr:
         return self.address + (index if self.mask is None else index & self.mask) * (width(self.dtype) // 8)
 
 
-class Arrays(NamedTuple):
-    inputs: Sequence[Array]
-    outputs: Sequence[Array]
+class RawArrays(NamedTuple):
+    inputs: Sequence[RawArray]
+    outputs: Sequence[RawArray]
 
 
-Sweep: TypeAlias = Callable[[Code, Arrays, Expr, Expr], None]
+Loop: TypeAlias = Callable[[Code, RawArrays, Expr, Expr], None]
 """Computes the elements from one index up to another."""
 
 
@@ -45,7 +45,7 @@ def prefetches(address: Expr, dtype: str, lanes: int) -> list[Expr]:
     ]
 
 
-def _seldom(condition: Expr) -> Expr:
+def seldom(condition: Expr) -> Expr:
     return llvm("bool", "expect", condition, tirx.const(False))
 
 
@@ -56,41 +56,51 @@ def _emit(code: Code, scope: Scope, formulas: Sequence[Value]) -> list[Expr]:
     return values
 
 
-def masked(formula: Value, lanes: int, code: Code, arrays: Arrays, start: Expr, stop: Expr) -> None:
-    """The whole formula, rare paths included, for any number of elements."""
-    with code.counting(stop, lanes, start) as at:
+def masked_loop(
+    code: Code,
+    formulas: Sequence[Value],
+    lanes: int,
+    load: Callable[[Expr, Expr], Sequence[Expr]],
+    outputs: Sequence[RawArray],
+    start: Expr,
+    stop: Expr,
+) -> None:
+    """Whole formulas, rare paths included, for any number of elements. `load(index, mask)` gives a vector's leaves."""
+    with code.for_loop(stop, lanes, start) as at:
         inside = tirx.LT(tirx.Ramp(0, 1, lanes), splat(tirx.Cast("int32", least(stop - at, lanes)), lanes))
-        leaves = []
-        for array in arrays.inputs:
-            first, dtype = code.variable(array.at(at)), vector_type(array.dtype, lanes)
-            # Lanes past the end copy the first, so that they never ask for a rare path of their own.
-            filler = splat(code.load(first, array.dtype), lanes)
-            leaves.append(tirx.call_llvm_intrin(dtype, "llvm.masked.load", pointer(first), inside, filler))
-        values = _emit(code, Scope(code.backend, leaves, lanes), formula.args)
-        for value, array in zip(values, arrays.outputs, strict=True):
-            store = tirx.call_llvm_intrin("void", "llvm.masked.store", value, pointer(array.at(at)), inside)
-            code.add(tirx.Evaluate(store))
+        values = _emit(code, Scope(code.backend, load(at, inside), lanes), formulas)
+        for value, array in zip(values, outputs, strict=True):
+            code.add(masked_store(pointer(array.at(at)), inside, value))
 
 
-def _usual_scope(code: Code, arrays: Arrays, at: Expr, lanes: int) -> Scope:
+def masked(formula: Value, lanes: int, code: Code, arrays: RawArrays, start: Expr, stop: Expr) -> None:
+    def load(at: Expr, inside: Expr) -> list[Expr]:
+        firsts = [(code.variable(array.at(at)), array.dtype) for array in arrays.inputs]
+        # Lanes past the end copy the first, so that they never ask for a rare path of their own.
+        return [masked_load(pointer(first), inside, code.load(first, dtype)) for first, dtype in firsts]
+
+    masked_loop(code, formula.args, lanes, load, arrays.outputs, start, stop)
+
+
+def _usual_scope(code: Code, arrays: RawArrays, at: Expr, lanes: int) -> Scope:
     leaves = [code.load(array.at(at), array.dtype, lanes) for array in arrays.inputs]
     return Scope(code.backend, leaves, lanes, usual_only=True)
 
 
-def _attempt(code: Code, scope: Scope, formula: Value, arrays: Arrays, at: Expr, pending: Expr) -> None:
+def _attempt(code: Code, scope: Scope, formula: Value, arrays: RawArrays, at: Expr, pending: Expr) -> None:
     """One whole vector, unless a lane needs a rare path. Nothing is stored before that is known."""
-    values, doubt = _emit(code, scope, formula.args), scope.doubt()
-    with code.when(tirx.const(True) if doubt is None else tirx.Not(_seldom(doubt))):
+    values, is_rare = _emit(code, scope, formula.args), scope.needs_rare_path()
+    with code.when(tirx.const(True) if is_rare is None else tirx.Not(seldom(is_rare))):
         for value, array in zip(values, arrays.outputs, strict=True):
             code.store(array.at(at), value)
         code.assign(pending, 0)
 
 
-def with_tail(formula: Value, lanes: int, fallback: Sweep, code: Code, arrays: Arrays, count: Expr) -> None:
+def with_tail(formula: Value, lanes: int, fallback: Loop, code: Code, arrays: RawArrays, count: Expr) -> None:
     """Any number of elements. One copy of the fallback takes the tail, and the vectors that need a rare path."""
-    with code.counting(count, lanes) as at:
+    with code.for_loop(count, lanes) as at:
         pending = code.variable(1)
-        with code.when(tirx.Not(_seldom(at + lanes > count))):
+        with code.when(tirx.Not(seldom(at + lanes > count))):
             _attempt(code, _usual_scope(code, arrays, at, lanes), formula, arrays, at, pending)
         with code.when(pending > 0):
             fallback(code, arrays, at, least(at + lanes, count))
@@ -112,7 +122,7 @@ def _computed_ahead(formula: Value) -> list[Value]:
     return [node for node in rest if node.digest in kept]
 
 
-def _without_plain_doubts(formula: Value) -> tuple[Value, list[Value]]:
+def _without_early_rare_paths(formula: Value) -> tuple[Value, list[Value]]:
     """Takes out the rare paths whose conditions need no division, and returns those conditions."""
 
     def is_plain(node: Value) -> bool:
@@ -135,31 +145,33 @@ def _pipeline(
     formula: Value,
     exits: Sequence[Value],
     lanes: int,
-    fallback: Sweep,
+    fallback: Loop,
     code: Code,
-    arrays: Arrays,
+    arrays: RawArrays,
     at: Expr,
     stop: Expr,
 ) -> None:
     """Advances the variable `at` by whole vectors, up to the first with a lane for which one of the exits holds.
 
-    Each turn starts the next one's divisions, since all else would wait for them for longer than a CPU looks ahead.
+    It is software-pipelined: each turn starts the next one's divisions, which take longer than a CPU looks ahead.
     """
     ahead, stop = _computed_ahead(formula), code.variable(stop)
     carried = [code.variable(x) for x in _emit(code, _usual_scope(code, arrays, at, lanes), ahead)]
-    with code.during(at < stop):
+    with code.while_loop(at < stop):
         for array in arrays.inputs:
             code.add(*prefetches(array.at(at), array.dtype, lanes))
         scope = _usual_scope(code, arrays, at, lanes)
         scope.known.update({node.digest: code.variable(slot) for node, slot in zip(ahead, carried, strict=True)})
-        with code.when(_seldom(_any(code, scope, exits))):
+        with code.when(seldom(_any(code, scope, exits))):
             code.assign(stop, at)
         with code.otherwise():
             following = _usual_scope(code, arrays, least(at + lanes, stop - lanes), lanes)
             for slot, value in zip(carried, _emit(code, following, ahead), strict=True):
                 code.assign(slot, value)
             _attempt(code, scope, formula, arrays, at, pending := code.variable(1))
-            if scope.doubts or not exits:  # LLVM orders a single interval's operations better without the dead call
+            if (
+                scope.rare_conditions or not exits
+            ):  # LLVM orders a single interval's operations better without the dead call
                 with code.when(pending > 0):
                     fallback(code, arrays, at, at + lanes)
             code.assign(at, at + lanes)
@@ -169,13 +181,13 @@ def whole_vectors(
     formula: Value | None,
     exits: Sequence[Value],
     lanes: int,
-    fallback: Sweep,
+    fallback: Loop,
     code: Code,
-    arrays: Arrays,
+    arrays: RawArrays,
     start: Expr,
     stop: Expr,
 ) -> Expr:
-    """Up to the first vector with a lane for which one of the exits holds. Returns how far that is.
+    """Computes vectors until one has a lane for which one of `exits` holds, and returns that vector's index.
 
     The fallback takes the vectors that need a rare path, and with no formula all of them.
     """
@@ -185,7 +197,7 @@ def whole_vectors(
         fallback(code, arrays, at, at + lanes)
         code.assign(at, at + lanes)
 
-    with code.during(at < stop):
+    with code.while_loop(at < stop):
         scope = _usual_scope(code, arrays, at, lanes)
         with code.when(_any(code, scope, exits)):
             code.assign(stop, at)
@@ -195,10 +207,10 @@ def whole_vectors(
             else:
                 # Where rare vectors follow one another, no division is started for them in vain.
                 # In the loop over all intervals at once, that check makes LLVM spill.
-                usual, doubts = _without_plain_doubts(formula) if exits else (formula, [])
-                with code.when(tirx.Not(_any(code, scope, doubts))):
-                    _pipeline(usual, [*exits, *doubts], lanes, fallback, code, arrays, at, stop)
-                if doubts:
+                usual, rare = _without_early_rare_paths(formula) if exits else (formula, [])
+                with code.when(tirx.Not(_any(code, scope, rare))):
+                    _pipeline(usual, [*exits, *rare], lanes, fallback, code, arrays, at, stop)
+                if rare:
                     with code.otherwise():
                         fall_back()
     return stop

@@ -5,11 +5,11 @@ import platform
 import shlex
 import shutil
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..abi.digests import PACKAGE, digest, folder_digest, source_digest
+from ..abi.drafts import draft_of
 from ..abi.errors import TvmopsError
 from ..abi.ffi import tvm_ffi
 from ..abi.manifest import home
@@ -38,7 +38,7 @@ def compile_c(target: Target, options: Sequence[str | Path], folder: str | None 
 
 
 def object_of(source: Path, target: Target) -> Path:
-    """Of a C file that includes tvm-ffi's headers and those beside it, from the object cache."""
+    """The cached object file of one of the package's C files, which may include tvm-ffi's headers."""
     key = digest(
         folder_digest(source.relative_to(PACKAGE).parts[0]),
         source_digest(),
@@ -47,12 +47,9 @@ def object_of(source: Path, target: Target) -> Path:
     )
     path = home() / "objects" / target.name / f"{source.stem}-{key}.o"
     if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
         includes = (tvm_ffi.libinfo.find_include_path(), tvm_ffi.libinfo.find_dlpack_include_path())
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
+        with draft_of(path) as draft:
             compile_c(target, ["-c", source, "-o", draft, *(f"-I{folder}" for folder in includes)])
-            draft.replace(path)
     return path
 
 
@@ -60,6 +57,6 @@ def link(target: Target, objects: Sequence[Path], output: Path) -> None:
     """tvm-ffi's symbols stay undefined: whoever loads the library has loaded libtvm_ffi already."""
     extra: list[str | Path] = []
     if target.device == "cuda":
-        # So do libc's. Linked here, dlopen would be tied to this machine's release of it.
+        # libc's symbols stay undefined too, or dlopen would be tied to this machine's version of libc.
         extra = [object_of(_LAUNCHER, target), "-nostdlib", "-Wl,-Bsymbolic"]
     _run([*linker(target), "-s", "-shared", "-o", output, *objects, *extra])

@@ -5,13 +5,13 @@ import math
 from tvm import tirx
 
 from ..scalar.formats import width
-from ..te.formula import Expr, dtype_of, replace_vars, split_guard
-from .code import Code, address_of, choice
+from ..te.formula import Expr, both, dtype_of, nodes_of, replace_vars, split_guard
+from .code import Code, address_of, choice, integer, least
 from .element import Element, depends_on, lane_step, serial_loop, with_fallback
-from .emit import Backend, Scope, any_lane, llvm, sequence, splat, vector_type
+from .emit import Backend, Scope, any_lane, masked_load, sequence, splat, vector_type
 from .interleaved_cpu import Component, write_interleaved
 from .loop_cpu import Arrangement
-from .sweeps_cpu import Array, prefetches
+from .sweeps_cpu import RawArray, masked_loop, prefetches, seldom
 
 
 def prefetch_after(first: Expr, lanes: int) -> list[Expr]:
@@ -21,9 +21,9 @@ def prefetch_after(first: Expr, lanes: int) -> list[Expr]:
 def can_vectorise(element: Element, lane: Expr) -> bool:
     """Lanes must be neighbours in the last axis, and each load contiguous or the same for all of them."""
     *outer, last = element.position
-    if len(element.places) > 1 or any(
-        element.parts_in(x.source) > 1 for leaf in element.leaves for x in element.loads_in(leaf)
-    ):
+    if not element.is_plain:
+        return False
+    if any(lane_step(test.a, lane)[0] not in (0, 1) for test in nodes_of(element.predicate, tirx.LT)):
         return False
     if any(depends_on(index, lane) for index in outer) or lane_step(last, lane)[0] != 1:
         return False
@@ -88,8 +88,7 @@ class _Vector:
         kept = None if guard is None else self.across(replace_vars(guard, self.element.bound))
         if inside is not None:
             # Lanes past the end copy the first, so that they never ask for a rare path of their own.
-            mask, filler = (inside, splat(first, self.lanes)) if kept is None else (tirx.And(inside, kept), zeros)
-            return tirx.call_llvm_intrin(dtype, "llvm.masked.load", tirx.address_of(first), mask, filler)
+            return masked_load(tirx.address_of(first), both(inside, kept), first if kept is None else zeros)
         values = tirx.BufferLoad(load.source, self.indices)
         if kept is None:
             return values
@@ -103,35 +102,37 @@ class _Vector:
     def holds_at(self, offset: int) -> Expr:
         return replace_vars(self.element.predicate, [(self.lane, self.first + offset)])
 
-    def scope(self, inside: Expr | None) -> Scope:
-        leaves = [self.leaf(leaf, inside) for leaf in self.element.leaves]
-        return Scope(self.element.backend, leaves, self.lanes, usual_only=inside is None)
+    def leaves(self, inside: Expr | None = None) -> list[Expr]:
+        return [self.leaf(leaf, inside) for leaf in self.element.leaves]
 
-    def masked(self) -> Expr:
-        """The whole formula, rare paths included, for the lanes that exist."""
-        inside = self.across(self.element.predicate)
-        scope, address = self.scope(inside), tirx.address_of(tirx.BufferLoad(self.element.output, self.start))
-        store = tirx.call_llvm_intrin("void", "llvm.masked.store", scope.emit(*self.element.formulas), address, inside)
-        return tirx.IfThenElse(self.holds_at(0), scope.before(tirx.Evaluate(store)), None)
+    def masked(self, lanes: int) -> Expr:
+        """The whole formula, rare paths included, for those of its lanes that exist, so many at a time."""
+        element, code = self.element, Code(self.element.backend)
+        # A split leaves a test `index < extent` in the predicate. Those in which the lane counts end the vector early.
+        excesses = (lane_step(test.a - test.b, self.lane) for test in nodes_of(element.predicate, tirx.LT))
+        count = least(self.lanes, *(-excess for step, excess in excesses if step))
+        first = address_of(tirx.address_of(tirx.BufferLoad(element.output, self.start)))
+
+        def load(at: Expr, inside: Expr) -> list[Expr]:
+            return _Vector(element, self.lane, at, lanes).leaves(inside)
+
+        with code.when(self.holds_at(0)):
+            output = RawArray(str(element.output.dtype), first)
+            masked_loop(code, element.formulas, lanes, load, [output], integer(0), code.variable(count))
+        return code.finished()
 
 
 def lower(element: Element, lane: Expr, lanes: int) -> Expr:
     zero, backend = tirx.const(0, dtype_of(lane)), element.backend
-    wide, part = _Vector(element, lane, zero, lanes), tirx.Var("part", lane.ty)
+    wide = _Vector(element, lane, zero, lanes)
     if element.is_very_long:
-        return wide.masked()
-    register_lanes = math.gcd(lanes, backend.target.vector_bytes // element.working_bytes)
-    if register_lanes == 1:
-        fallback = serial_loop(lane, zero + lanes, element.scalar())
-    else:
-        narrow = _Vector(element, lane, part * register_lanes, register_lanes)
-        fallback = serial_loop(part, zero + lanes // register_lanes, narrow.masked())
-
-    scope = wide.scope(None)
+        return wide.masked(lanes)
+    register = math.gcd(lanes, backend.target.vector_bytes // element.working_bytes)
+    fallback = wide.masked(register) if register > 1 else serial_loop(lane, zero + lanes, element.scalar())
+    scope = Scope(backend, wide.leaves(), lanes, usual_only=True)
     store = tirx.BufferStore(element.output, scope.emit(*element.formulas), wide.indices)
-    doubt = scope.doubt()
-    doubt = doubt if doubt is None else llvm("bool", "expect", doubt, tirx.const(False))
-    attempt = with_fallback(wide.holds_at(lanes - 1), sequence(scope.statements), doubt, store, fallback)
+    is_rare = seldom(scope.needs_rare_path()) if scope.rare_conditions else None
+    attempt = with_fallback(wide.holds_at(lanes - 1), sequence(scope.statements), is_rare, store, fallback)
     return sequence([*wide.prefetches(), attempt]) if len(element.axes) > 1 else attempt
 
 
@@ -143,11 +144,11 @@ def lower_arranged(loop: Expr, backend: Backend) -> Expr:
         return code.variable(address_of(tirx.address_of(tirx.BufferLoad(array, [0]))))
 
     def component(load: Expr) -> Component:
-        array = Array(dtype_of(load), start_of(load.source))
+        array = RawArray(dtype_of(load), start_of(load.source))
         if (repeats := element.repeats_if(load)) is not None:
-            copies = code.room(lanes * width(array.dtype) // 8)
+            copies = code.stack_space(lanes * width(array.dtype) // 8)
             code.store(copies, splat(code.load(array.address, array.dtype), lanes))
-            array = Array(array.dtype, choice(repeats, copies, array.address), choice(repeats, 0, -1))
+            array = RawArray(array.dtype, choice(repeats, copies, array.address), choice(repeats, 0, -1))
         elif not element.follows_output(load):
             raise NotImplementedError("intervals can be arranged only where each element reads its own inputs")
         return Component(array, load.source if element.parts_in(load.source) == 2 else None, element.part_of(load))

@@ -47,7 +47,7 @@ def _unravel(scope: Scope, flat: Expr, shape: list[Expr]) -> list[Expr]:
 
 
 def _advance(scope: Scope, position: list[Expr], shape: list[Expr]) -> list[Expr]:
-    """One element on, like an odometer: a division for each lane would cost more than the element's memory traffic."""
+    """The next element's position, by carrying. Dividing for each lane would cost more than the memory traffic."""
     position, carry = list(position), tirx.const(True)
     for axis in reversed(range(1, len(position))):
         moved = scope.bind(position[axis] + tirx.Cast(dtype_of(position[axis]), carry))
@@ -119,7 +119,7 @@ def lower(element: Element, lane: Expr, lanes: int) -> Expr:
             registers, index = register_of(place, number, outputs)
             results.append(tirx.BufferStore(registers, value, index))
         runs.append(own.statements)
-        scope.doubts += own.doubts
+        scope.rare_conditions += own.rare_conditions
         position = _advance(scope, position, shape)
     # Each division and root ends a basic block. In lockstep, the lanes still share the loading of each coefficient.
     for first in range(0, lanes, _LOCKSTEP):
@@ -133,7 +133,7 @@ def lower(element: Element, lane: Expr, lanes: int) -> Expr:
     attempt = with_fallback(
         whole=tirx.And(last_exists, tirx.EQ(misaligned, tirx.const(0, "uint64"))),
         usual=sequence([*(array.fetch() for array in inputs.values()), *scope.statements]),
-        doubt=scope.doubt(),
+        is_rare=scope.needs_rare_path(),
         store=sequence([*results, *(array.copy(store=True) for array in outputs.values())]),
         fallback=fallback,
     )

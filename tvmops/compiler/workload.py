@@ -1,4 +1,4 @@
-"""The unscheduled function of a kernel: its tensor expression, sealed so that TVM cannot see into the arithmetic."""
+"""The unscheduled function of a kernel: its tensor expression, with the arithmetic hidden from TVM in opaque calls."""
 
 import functools
 from collections.abc import Sequence
@@ -9,8 +9,8 @@ import tvm_ffi
 from tvm import s_tir, te, tirx
 
 from ..abi.kernels import Kernel, storage_dtype
-from ..scalar.formats import HALVES, real_dtype, width
-from ..scalar.value import Value, constant, parameter, select, substitute
+from ..scalar.formats import real_dtype, width
+from ..scalar.value import parameter, substitute
 from ..te.formula import (
     Expr,
     Lifter,
@@ -26,24 +26,10 @@ from ..te.formula import (
 from ..te.gradient import gradient
 from ..te.operators import Tensor, function_for, parts_of
 from ..te.stages import body_at
+from .storage import from_storage, rounded_to, to_storage
 
 Operand: TypeAlias = Tensor | tuple[Tensor, Tensor]
 """A real tensor, or the two parts of a complex one."""
-
-
-def rounded_to(value: Value, dtype: str) -> Value:
-    """`value` as `dtype`. What is only selected from loads and constants is never widened in the first place."""
-
-    def narrow(part: Value) -> Value | None:
-        if part.op == "select":
-            chosen, otherwise = narrow(part.args[1]), narrow(part.args[2])
-            return None if chosen is None or otherwise is None else select(part.args[0], chosen, otherwise)
-        if part.op == "cast" and part.args[0].dtype == dtype:
-            return part.args[0]
-        return constant(part.payload, dtype) if part.op == "constant" else None
-
-    exact = narrow(value)
-    return value.astype(dtype) if exact is None else exact
 
 
 def _stored_shape(operand: Operand) -> list[Expr]:
@@ -104,9 +90,9 @@ def seal(
             guard, load = split_guard(leaf)
             leaves.append(guarded(guard, stored(load)) if is_load(load) else leaf)
             value = parameter(position, dtype_of(leaves[-1]))
-            widened[position] = value.view(dtype_of(leaf)).astype("float32") if dtype_of(leaf) in HALVES else value
+            widened[position] = from_storage(value, dtype_of(leaf)) if is_load(load) else value
         formulas = [
-            rounded_to(substitute(formula, widened), dtype).view(storage_dtype(dtype))
+            to_storage(rounded_to(substitute(formula, widened), dtype), dtype)
             for formula, dtype in zip(formulas, dtypes, strict=True)
         ]
         calls.extend(wrap_all(formulas, leaves, [formula.dtype for formula in formulas]))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
-from ..abi.launch_table import DEALT, MOST_AXES, SKIP, STORE, SUM, dealing, words
+from ..abi.launch_table import MOST_AXES, SKIP, STORE, SUM, TERMS_PER_PARTIAL, partial_sums, words
 from ..scalar.value import Value
 from . import shapes
 from .nodes import PARTS
@@ -37,14 +37,14 @@ class Launch(NamedTuple):
 
     def pieces(self, size: int, threads: int) -> Iterator[tuple[int, ...]]:
         """Cut it into pieces of about `size` places, for threads. No two pieces touch the same partial sum."""
-        rows, terms, inner, hands, _ = self.table[:5]
-        span, width = terms * inner, hands * inner
+        rows, terms, inner, accumulators, _ = self.table[:5]
+        span, width = terms * inner, accumulators * inner
         if self.writes[-1] is None or span <= size:
             step = -(-size // 64) * 64 if self.writes[-1] is None else size // span * span
             yield from ((first, first + step, 1, 0, self.places) for first in range(0, self.places, step))
             return
-        block = width * DEALT
-        columns = width if block <= size else max(size // DEALT, min(-(-width // threads), 1024))
+        block = width * TERMS_PER_PARTIAL
+        columns = width if block <= size else max(size // TERMS_PER_PARTIAL, min(-(-width // threads), 1024))
         step = max(size // block, 1) * block
         for row in range(rows):
             end = (row + 1) * span
@@ -53,7 +53,7 @@ class Launch(NamedTuple):
                     yield first, first + step, 1, 0, end
                     continue
                 for column in range(first, first + width, columns):
-                    yield column, min(column + columns, first + width), DEALT, width, end
+                    yield column, min(column + columns, first + width), TERMS_PER_PARTIAL, width, end
 
 
 class Plan(NamedTuple):
@@ -178,7 +178,7 @@ class _Planner:
     ) -> None:
         domain, order = self._shape(stage.domain), [axis for part in parts for axis in part]
         rows, terms, inner = (math.prod(domain[axis] for axis in part) for part in parts)
-        hands, partials = dealing(terms)
+        accumulators, partials = partial_sums(terms)
         modes = {buffer.payload: STORE for buffer in stored} | {buffer.payload: SUM for buffer in summed}
         for buffer in (*stored, *summed):
             shape = self._shape(buffer.args[0])
@@ -188,7 +188,14 @@ class _Planner:
             )
         if rows * inner == 0:
             return
-        table = [rows, terms, inner, hands, partials, *(modes.get(buffer.payload, SKIP) for buffer in stage.writes)]
+        table = [
+            rows,
+            terms,
+            inner,
+            accumulators,
+            partials,
+            *(modes.get(buffer.payload, SKIP) for buffer in stage.writes),
+        ]
         leaves = [innermost(read) for read in stage.reads]
         for leaf, (_, strides) in zip(leaves, views, strict=True):
             table += [self._first_index(leaf)] if leaf.op in VIRTUAL else []

@@ -12,7 +12,7 @@ __all__ = ["gradient", *(name for name in _FUNCTIONS if name != "abs")]  # a sta
 
 def __getattr__(name: str) -> Any:
     if name == "compile":  # on first use, because the compiler itself builds on this package
-        from ..compiler.programs.program import compile
+        from ..programs.executable import compile
 
         return compile
     if name not in _FUNCTIONS:

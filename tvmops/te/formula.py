@@ -37,7 +37,7 @@ def dtype_of(expr: Expr) -> str:
 
 
 def as_expression(value: Any) -> Expr:
-    """TVM puts off making a load, and some comparisons, until they are used."""
+    """A real expression, for the lazy objects that TVM gives for a load and for some comparisons."""
     return value.asobject() if hasattr(value, "asobject") else value
 
 
@@ -146,12 +146,12 @@ def _is_index(expr: Expr) -> bool:
 
 
 def both(a: Expr | None, b: Expr | None) -> Expr | None:
-    """Of conditions, where None always holds."""
+    """The conjunction of two conditions, of which None is always true."""
     return b if a is None else a if b is None else tirx.And(a, b)
 
 
 def split_condition(condition: Expr) -> tuple[Expr | None, Expr | None]:
-    """What it asks of the indices alone, and what else it asks."""
+    """Splits a conjunction into the part on indices alone, and the part on values."""
     if _is_index(condition):
         return condition, None
     if not isinstance(condition, tirx.And | tirx.BitwiseAnd):
@@ -214,7 +214,7 @@ def apply(function: Callable[..., Value], args: Sequence[Value], dtype: str) -> 
 
 
 def _operands(expr: Expr) -> Sequence[Expr]:
-    """Those that are reached wherever the expression is."""
+    """The operands that are evaluated whenever the expression is."""
     if is_load(expr) or branches_of(expr) or _is_index(expr):
         return ()
     if isinstance(expr, tvm.ir.Call):

@@ -1,7 +1,7 @@
 """Reverse-mode differentiation of tensor expressions.
 
 Stages are visited from the output back. Within one, the body is differentiated as a formula, which gives an adjoint
-for each load. An element of the tensor that was read then sums that adjoint over the turns that read it, which
+for each load. An element of the tensor that was read then sums that adjoint over the iterations that read it, which
 `inversion.py` finds. Beside each adjoint goes a record of where it counts, so that what the output does not depend on
 is left out, and not multiplied by zero.
 """
@@ -40,17 +40,17 @@ def gradient(output: Tensor, inputs: Tensor | Sequence[Tensor], head: Tensor | N
         raise ValueError(f"head has shape {list(head.shape)}, but the output has {list(output.shape)}")
 
     symbols = Symbols()
-    accounts, stages = {tensor.op: _Account(tensor, symbols) for tensor in inputs}, []
+    adjoints_of, stages = {tensor.op: _TensorAdjoint(tensor, symbols) for tensor in inputs}, []
     for stage in stages_under([output]):
-        if str(stage.dtype) in FLOATS and any(source.op in accounts for source in stage.op.input_tensors):
-            accounts[stage.op] = _Account(stage, symbols)
+        if str(stage.dtype) in FLOATS and any(source.op in adjoints_of for source in stage.op.input_tensors):
+            adjoints_of[stage.op] = _TensorAdjoint(stage, symbols)
             stages.append(stage)
-    if output.op in accounts:
-        accounts[output.op].start_with(head)
+    if output.op in adjoints_of:
+        adjoints_of[output.op].start_with(head)
     for stage in reversed(stages):
-        if accounts[stage.op].terms:
-            _pull_back(accounts[stage.op], accounts)
-    return [accounts[tensor.op].total(str(tensor.dtype)) for tensor in inputs]
+        if adjoints_of[stage.op].terms:
+            _pull_back(adjoints_of[stage.op], adjoints_of)
+    return [adjoints_of[tensor.op].total(str(tensor.dtype)) for tensor in inputs]
 
 
 def _same_shape(a: Sequence[Expr], b: Sequence[Expr]) -> bool:
@@ -70,7 +70,7 @@ class _Term(NamedTuple):
     condition: Expr | None
 
 
-class _Account:
+class _TensorAdjoint:
     """The terms of a tensor's adjoint, in variables of its own for the tensor's axes."""
 
     def __init__(self, tensor: Tensor, symbols: Symbols) -> None:
@@ -85,7 +85,7 @@ class _Account:
         self.terms, self.is_output = [_Term(value, None, Box(), None)], True
 
     def add(self, reader: Definition, leaf: Expr, adjoint: Adjoint) -> None:
-        """Take in the adjoint of one of a stage's loads of this tensor."""
+        """Adds the adjoint of one of a stage's loads of this tensor."""
         (guard, load), lifter, symbols = split_guard(leaf), reader.lifter, self.symbols
         adjoint = adjoint if guard is None else adjoint.where(lifter.lift(guard))
         value, one = wrap(adjoint.masked(), lifter.leaves, self.dtype), constant(1, "int8")
@@ -101,7 +101,7 @@ class _Account:
             self.terms.append(_Term(moved(value), None if live is None else moved(live), found.free, condition))
 
     def total(self, dtype: str) -> Tensor:
-        """Complete once every stage that reads the tensor has been pulled back."""
+        """The sum of the terms. Every stage that reads the tensor must have been pulled back."""
         if dtype not in self._totals:
             name = f"d{self.tensor.name}"
             parts = [self._gathered(term, term.value, te.sum, term.over, name) for term in self.terms]
@@ -165,13 +165,13 @@ def _variables_in(*parts: Expr | None) -> set[Expr]:
     return {var for part in parts if part is not None for var in nodes_of(part, tirx.Var)}
 
 
-def _pull_back(account: _Account, accounts: dict[Any, _Account]) -> None:
-    stage, symbols = account.tensor, account.symbols
+def _pull_back(result: _TensorAdjoint, adjoints_of: dict[Any, _TensorAdjoint]) -> None:
+    stage, symbols = result.tensor, result.symbols
     definition = Definition(stage, symbols)
     lifter = definition.lifter
     loads = [split_guard(leaf)[1] for leaf in lifter.leaves]
-    wanted = {i for i, load in enumerate(loads) if is_load(load) and load.args[0].op in accounts}
-    seed = account.adjoint(lifter, axes_of(stage))
+    wanted = {i for i, load in enumerate(loads) if is_load(load) and load.args[0].op in adjoints_of}
+    seed = result.adjoint(lifter, axes_of(stage))
     if definition.counts is not None:
         seed = seed.where(definition.counts)
     if definition.reduction in ("max", "min"):
@@ -181,7 +181,7 @@ def _pull_back(account: _Account, accounts: dict[Any, _Account]) -> None:
     for position, adjoint in adjoints(definition.formula, seed, wanted).items():
         source = loads[position].args[0]
         try:
-            accounts[source.op].add(definition, lifter.leaves[position], adjoint)
+            adjoints_of[source.op].add(definition, lifter.leaves[position], adjoint)
         except NotImplementedError as error:
             raise NotImplementedError(f"{stage.name} reads {source.name} at {error}") from None
 
@@ -192,7 +192,7 @@ def _shared_among_ties(stage: Tensor, definition: Definition, seed: Adjoint, sym
     own = lifter.leaves[lifter.lift(stage(*at), definition.guard).payload]
     extreme = lifter.leaf(own)
     ties = definition.formula.astype(str(stage.dtype)).astype(dtype).equals(extreme)
-    counted = _Account(stage, symbols)
+    counted = _TensorAdjoint(stage, symbols)
     counted.add(definition, own, Adjoint(extreme.like(1.0), definition.counts).where(ties))
     share = select(is_nan(extreme), math.nan, seed.value / lifter.lift(counted.total(dtype)(*at)))
     return Adjoint(share, seed.live).where(ties | is_nan(extreme))

@@ -1,6 +1,6 @@
 """Integer arithmetic on indices and sizes, in a canonical form that can be compared, bounded and solved.
 
-An `Index` is a polynomial in atoms: variables, and whatever else is no polynomial. Taken as a condition, it holds where
+An `Index` is a polynomial in atoms: variables, and operations that are not polynomial. As a condition, it holds where
 it is not negative. A divisor that is not a constant is taken to be positive.
 """
 
@@ -44,7 +44,7 @@ Operand: TypeAlias = "Index | int"
 @dataclass(frozen=True, order=True)
 class Index:
     terms: tuple[Term, ...] = ()
-    """The leading one first."""
+    """The leading term first."""
 
     @staticmethod
     def of(value: Operand | str) -> Index:
@@ -180,7 +180,7 @@ def _divided(kind: str, dividend: Index, divisor: Index) -> Index:
 
 
 def least(values: Iterable[Index]) -> Index:
-    """Of conditions, that all of them hold."""
+    """The minimum. As a condition, it holds where all of them do."""
     return functools.reduce(functools.partial(operation, "min"), values)
 
 

@@ -1,4 +1,4 @@
-"""Finds, for an element of a tensor, the turns of a stage's loops that read it.
+"""Finds, for an element of a tensor, the iterations of a stage's loops that read it.
 
 The indices of a load are linear equations in the loops' variables, once each division has a quotient and a remainder
 for unknowns. An equation gives the variables that are its digits in some mixed radix. The rest are left to run over
@@ -23,7 +23,7 @@ class Readers(NamedTuple):
 
 
 def readers(indices: Sequence[Index], loops: Box, element: Box, symbols: Symbols) -> Iterator[Readers]:
-    """`element` has a variable for each index. No turn of the loops is in two of the results."""
+    """`element` has a variable for each index. No iteration of the loops is in two of the results."""
     for case, conditions in _cases([loops.simplified(index) for index in indices], loops):
         system = _System([index - Index.of(name) for index, name in zip(case, element, strict=True)], loops, symbols)
         system.solve()
@@ -117,7 +117,7 @@ class _System:
         return slopes
 
     def _digits(self, equation: Index) -> list[_Digit]:
-        """Unknowns that the equation decides once the others are known. Each outweighs all those before it."""
+        """Unknowns that the equation decides once the others are known. Each is a higher digit than those before."""
         slopes = self._slopes(equation)
 
         def preference(name: str) -> tuple[float, float]:

@@ -80,7 +80,7 @@ class Symbols:
         return _RING[kind](a, b) if kind in _RING else operation(_KINDS[kind], a, b)
 
     def conditions(self, expr: Expr | None, negated: bool = False) -> list[Index]:
-        """They all hold just where the expression does."""
+        """Conditions that all hold exactly where the expression does."""
         if expr is None:
             return []
         kind = type(expr)

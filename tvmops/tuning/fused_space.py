@@ -10,7 +10,7 @@ from tvm import s_tir, te, tirx
 from ..abi.digests import source_digest
 from ..abi.targets import TARGETS, Target
 from ..compiler.fused import function_of
-from ..compiler.fused.arguments import size_of
+from ..compiler.storage import size_of
 from ..scalar.value import Value, in_order
 from ..schedules.choices import Choose
 from ..schedules.fused import choices

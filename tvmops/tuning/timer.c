@@ -2,7 +2,6 @@
 // It is linked into each library of candidates, so that a fleet's servers, which have only TVM, can run it too.
 // A process that meets an error here is not used again.
 #define _GNU_SOURCE
-#include <dlfcn.h>
 #include <stdio.h>
 #include <tvm/ffi/extra/c_env_api.h>
 
@@ -30,9 +29,7 @@ enum { STREAM_DEFAULT = 0, EVENT_DEFAULT = 0, CAPTURE_MODE_THREAD_LOCAL = 1 };
   X(cuEventSynchronize, void*)                                                   \
   X(cuEventElapsedTime, float*, void*, void*)                                    \
   X(cuMemcpyDtoDAsync_v2, unsigned long long, unsigned long long, size_t, void*)
-
-#define DECLARE(name, ...) static int (*name)(__VA_ARGS__);
-DRIVER_CALLS(DECLARE)
+#include "../compiler/cuda/driver.h"
 
 static void *stream, *start, *end;
 
@@ -51,11 +48,10 @@ static int fail(const char* what, const char* cause) {
   } while (0)
 
 static int prepare(void) {
-  void *driver = dlopen("libcuda.so.1", RTLD_LAZY), *context;
+  void *driver = dlopen(DRIVER, RTLD_LAZY), *context;
   if (!driver) return fail("dlopen", dlerror());
-#define FIND(name, ...) \
-  if (!(name = dlsym(driver, #name))) return fail(#name, "the NVIDIA driver lacks it");
-  DRIVER_CALLS(FIND)
+  const char* missing = find_driver_calls(driver);
+  if (missing) return fail(missing, "the NVIDIA driver lacks it");
   int device;
   TRY(cuInit, 0);
   TRY(cuDeviceGet, &device, 0);

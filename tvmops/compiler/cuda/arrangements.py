@@ -1,10 +1,10 @@
 """Evaluates formulas on a thread's elements, from registers to registers, in one arrangement of their intervals.
 
-lean    every element evaluates every interval, as they are for ordinary inputs
+lean    every element evaluates every interval, simplified for ordinary inputs
 vote    a warp that lies wholly in the first interval, or wholly outside it, evaluates only that side
 sort    a warp sorts its elements into those two sides in shared memory, and then evaluates one side after the other
 
-An element that is not ordinary, or that needs a rare path, is then redone singly by the whole formula.
+An element that is not ordinary, or that needs a rare path, then takes the slow path: the whole formula, alone.
 """
 
 import contextlib
@@ -20,16 +20,16 @@ from ...scalar.formats import FORMATS
 from ...scalar.intervals import with_intervals, without_intervals
 from ...scalar.specialise import cases, lean, statements
 from ...scalar.value import Value, expand
-from ...te.formula import Expr, dtype_of
+from ...te.formula import Expr, dtype_of, together
 from ..code import Code, equal
 from ..emit import Scope
-from .warps import WARP, Lane, Shared, ballot, count_bits, in_all_lanes, lowest_bit, small, sync_warp
+from .warps import WARP, Lane, Shared, ballot, count_bits, in_all_lanes, int32, lowest_bit, sync_warp
 
 Elements: TypeAlias = Sequence[Sequence[Expr]]
 """For each of a thread's elements, its leaves or its results."""
 
 
-class Arrangement(NamedTuple):
+class WarpArrangement(NamedTuple):
     intervals: str
     threads: int
     """In a block: a whole number of warps."""
@@ -38,28 +38,28 @@ class Arrangement(NamedTuple):
 
 
 def filler(dtype: str) -> Expr:
-    """For a place past the end. It is an ordinary input, also as the bits of either half."""
+    """A value for lanes past the end. It is an ordinary input, also as the bits of a float16 or bfloat16."""
     return tirx.const(FORMATS["float16"].encode(1.0) if dtype == "uint16" else 1, dtype)
 
 
 class _Attempt(NamedTuple):
     results: Elements
-    odd: Expr
+    unusual: Expr
     """A bit for each element whose results are not yet right."""
 
 
 class _Evaluation:
-    """Each of its formulas tells first whether the input is not ordinary, and then gives the results."""
+    """The formulas for ordinary inputs. Their first output tells whether the input needs the slow path instead."""
 
     def __init__(self, code: Code, formulas: Sequence[Value], inputs: Sequence[str], uniform: Sequence[Expr]) -> None:
         self.code, self.uniform = code, uniform
-        self.whole = expand(Value("results", "uint32", formulas))
+        self.whole = expand(together(formulas))
         self.dtypes = [storage_dtype(formula.dtype) for formula in formulas]
         unclaimed = {dtype: [i for i, own in enumerate(self.dtypes) if own == dtype] for dtype in inputs}
-        self.keeper = {i: unclaimed[dtype].pop() for i, dtype in enumerate(inputs) if unclaimed[dtype]}
-        """By input, a result whose place it shares, and keeps if its element is odd. That saves registers."""
+        self.shared_slots = {i: unclaimed[dtype].pop() for i, dtype in enumerate(inputs) if unclaimed[dtype]}
+        """For an input, the result whose slot keeps it until the slow path needs it. That saves registers."""
         ordinary, usual = lean(self.whole)
-        self.usual = Value("results", "uint32", (~ordinary, *usual.args))
+        self.usual = together((~ordinary, *usual.args))
 
     def sides(self) -> tuple[Value, Value, Value] | None:
         """The first interval's condition, the formula within that interval, and the formula outside it."""
@@ -73,26 +73,26 @@ class _Evaluation:
         return self.code.compute([condition], [*element, *self.uniform])[0]
 
     def _attempt(self, formula: Value, elements: Elements, results: Elements, pending: Expr) -> None:
-        is_odd, *parts = self.code.backend.prepare(formula).args
+        is_unusual, *parts = self.code.backend.prepare(formula).args
         scopes = [Scope(self.code.backend, [*leaves, *self.uniform], 1, usual_only=True) for leaves in elements]
         values = [scope.emit_all(parts) for scope in scopes]
-        odd = [tirx.any(tirx.Cast("bool", scope.emit(is_odd)), *scope.doubts) for scope in scopes]
+        unusual = [tirx.any(tirx.Cast("bool", scope.emit(is_unusual)), *scope.rare_conditions) for scope in scopes]
         # In lockstep, two elements share the loading of each coefficient.
         for pair in (scopes[first : first + 2] for first in range(0, len(scopes), 2)):
             self.code.add(*itertools.chain.from_iterable(zip(*(scope.statements for scope in pair), strict=True)))
-        for holds, leaves, own in zip(odd, elements, values, strict=True):
-            for leaf, result in self.keeper.items():
+        for holds, leaves, own in zip(unusual, elements, values, strict=True):
+            for leaf, result in self.shared_slots.items():
                 own[result] = tirx.Select(holds, leaves[leaf], own[result])
         for slot, value in zip(itertools.chain(*results), itertools.chain(*values), strict=True):
             self.code.assign(slot, value)
-        bits = (tirx.Select(holds, small(1) << i, small(0)) for i, holds in enumerate(odd))
+        bits = (tirx.Select(holds, int32(1) << i, int32(0)) for i, holds in enumerate(unusual))
         self.code.assign(pending, functools.reduce(tirx.BitwiseOr, bits))
 
     def attempt(self, branches: Sequence[tuple[Expr, Value]], otherwise: Value, elements: Elements) -> _Attempt:
         """By the first formula whose condition holds."""
         code = self.code
         attempt = _Attempt(
-            [[code.variable(filler(dtype)) for dtype in self.dtypes] for _ in elements], code.variable(small(0))
+            [[code.variable(filler(dtype)) for dtype in self.dtypes] for _ in elements], code.variable(int32(0))
         )
         with contextlib.ExitStack() as nest:
             for holds, formula in branches:
@@ -103,23 +103,23 @@ class _Evaluation:
         return attempt
 
     @contextlib.contextmanager
-    def each_odd(self, attempt: _Attempt) -> Iterator[Expr]:
+    def each_unusual(self, attempt: _Attempt) -> Iterator[Expr]:
         """A loop over the numbers of the elements to redo."""
-        with self.code.during(tirx.NE(attempt.odd, small(0))):
-            yield (number := self.code.variable(lowest_bit(attempt.odd)))
-            self.code.assign(attempt.odd, attempt.odd ^ (small(1) << number))
+        with self.code.while_loop(tirx.NE(attempt.unusual, int32(0))):
+            yield (number := self.code.variable(lowest_bit(attempt.unusual)))
+            self.code.assign(attempt.unusual, attempt.unusual ^ (int32(1) << number))
 
     def redo(self, element: Sequence[Expr]) -> list[Expr]:
         with self.code.backend.literal_coefficients():
             return self.code.compute(self.whole.args, [*element, *self.uniform])
 
-    def mended(self, attempt: _Attempt, elements: Elements) -> Elements:
-        """Registers cannot be indexed, so an odd element is picked out of them and put back by selects."""
+    def with_slow_path(self, attempt: _Attempt, elements: Elements) -> Elements:
+        """Registers cannot be indexed, so an element to redo is picked out of them and put back by selects."""
         elements = [
-            [results[self.keeper[i]] if i in self.keeper else leaf for i, leaf in enumerate(leaves)]
+            [results[self.shared_slots[i]] if i in self.shared_slots else leaf for i, leaf in enumerate(leaves)]
             for leaves, results in zip(elements, attempt.results, strict=True)
         ]
-        with self.each_odd(attempt) as number:
+        with self.each_unusual(attempt) as number:
             leaves = [self.code.variable(leaf) for leaf in elements[0]]
             for i, element in enumerate(elements[1:], 1):
                 for leaf, own in zip(leaves, element, strict=True):
@@ -135,10 +135,12 @@ def _vote(evaluation: _Evaluation, sides: Sequence[Value], elements: Elements) -
     condition, within, outside = sides
     holds = [evaluation.holds(condition, element) for element in elements]
     branches = [(in_all_lanes(tirx.all(*holds)), within), (in_all_lanes(tirx.Not(tirx.any(*holds))), outside)]
-    return evaluation.mended(evaluation.attempt(branches, evaluation.usual, elements), elements)
+    return evaluation.with_slow_path(evaluation.attempt(branches, evaluation.usual, elements), elements)
 
 
-def _sort(evaluation: _Evaluation, sides: Sequence[Value], elements: Elements, arrangement: Arrangement) -> Elements:
+def _sort(
+    evaluation: _Evaluation, sides: Sequence[Value], elements: Elements, arrangement: WarpArrangement
+) -> Elements:
     """One side fills a queue from its front, and the other from its back. A gap keeps them out of one round."""
     code, (condition, within, outside), lane = evaluation.code, sides, Lane(evaluation.code)
     at_once = min(arrangement.round, len(elements))
@@ -151,7 +153,7 @@ def _sort(evaluation: _Evaluation, sides: Sequence[Value], elements: Elements, a
 
     dtypes = [dtype_of(leaf) for leaf in elements[0]]
     inputs = [queue(dtype) for dtype in dtypes]
-    shared = {result: inputs[leaf] for leaf, result in evaluation.keeper.items()}
+    shared = {result: inputs[leaf] for leaf, result in evaluation.shared_slots.items()}
     outputs = [shared.get(i) or queue(dtype) for i, dtype in enumerate(evaluation.dtypes)]
 
     # Places count from the start of the block's queues, which saves an addition for each.
@@ -159,7 +161,7 @@ def _sort(evaluation: _Evaluation, sides: Sequence[Value], elements: Elements, a
     front, places = code.variable(head), []
     for i, element in enumerate(elements):
         votes = ballot(code, holds := evaluation.holds(condition, element))
-        ahead = code.variable(front + lane.rank(votes))
+        ahead = code.variable(front + lane.votes_below(votes))
         # Of the WARP * i + lane elements before this one, all but those ahead have gone to the back.
         places.append(code.variable(tirx.Select(holds, ahead, ahead + (length - 1 - WARP * i - lane.number))))
         code.assign(front, front + count_bits(votes))
@@ -170,19 +172,19 @@ def _sort(evaluation: _Evaluation, sides: Sequence[Value], elements: Elements, a
     sync_warp(code)
 
     start = code.variable(tirx.Select(equal(front, head), head + gap, head))
-    with code.during(start < head + length):
+    with code.while_loop(start < head + length):
         first = code.variable(start + lane.number)
         own = [[each[first + WARP * i] for each in inputs] for i in range(at_once)]
         attempt = evaluation.attempt([(start < front, within)], outside, own)
         for i, values in enumerate(attempt.results):
             for each, value in zip(outputs, values, strict=True):
                 each[first + WARP * i] = value
-        with evaluation.each_odd(attempt) as number:
+        with evaluation.each_unusual(attempt) as number:
             place = code.variable(first + number * WARP)
             with code.when(tirx.any(place < front, place >= front + gap)):
                 for each, value in zip(outputs, evaluation.redo([each[place] for each in inputs]), strict=True):
                     each[place] = value
-        code.assign(start, start + tirx.Select(equal(front, start + gap), small(2 * gap), small(gap)))
+        code.assign(start, start + tirx.Select(equal(front, start + gap), int32(2 * gap), int32(gap)))
     sync_warp(code)
     results = [[each[place] for each in outputs] for place in places]
     sync_warp(code)  # in case the caller comes round again
@@ -190,15 +192,19 @@ def _sort(evaluation: _Evaluation, sides: Sequence[Value], elements: Elements, a
 
 
 def evaluate(
-    code: Code, formulas: Sequence[Value], elements: Elements, arrangement: Arrangement, uniform: Sequence[Expr] = ()
+    code: Code,
+    formulas: Sequence[Value],
+    elements: Elements,
+    arrangement: WarpArrangement,
+    uniform: Sequence[Expr] = (),
 ) -> Elements:
-    """Each formula of each element, of which there are at most 32. To vote or sort, all of a warp's lanes must come.
+    """Each formula of at most 32 elements. To vote or sort, all of a warp's lanes must reach this code.
 
     A formula's parameters are the element's leaves, and then those that are `uniform` throughout the warp.
     """
     evaluation = _Evaluation(code, formulas, [dtype_of(leaf) for leaf in elements[0]], uniform)
     if arrangement.intervals == "lean" or (sides := evaluation.sides()) is None:
-        return evaluation.mended(evaluation.attempt([], evaluation.usual, elements), elements)
+        return evaluation.with_slow_path(evaluation.attempt([], evaluation.usual, elements), elements)
     if arrangement.intervals == "vote":
         return _vote(evaluation, sides, elements)
     return _sort(evaluation, sides, elements, arrangement)

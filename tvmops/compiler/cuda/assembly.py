@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...abi.digests import digest
+from ...abi.drafts import draft_of
 from ...abi.targets import PTX, TARGETS
 from .. import toolchain
 from . import nvrtc
@@ -24,11 +25,10 @@ def _compiled(source: str, architecture: str, cache: Path) -> Path:
     """Kept beside its source, so that a change to the compiler costs NVRTC's time only where the source changes."""
     path = cache / f"{digest(source, nvrtc.PRELUDE.read_text(), nvrtc.OPTIONS, nvrtc.require())}.{architecture}"
     if not path.exists():
-        with tempfile.TemporaryDirectory(dir=cache) as scratch:
-            contents = {path.with_suffix(".cu"): source.encode(), path: nvrtc.compile_source(source, architecture)}
-            for place, content in contents.items():
-                (draft := Path(scratch, "draft")).write_bytes(content)
-                draft.replace(place)
+        contents = {path.with_suffix(".cu"): source.encode(), path: nvrtc.compile_source(source, architecture)}
+        for place, content in contents.items():
+            with draft_of(place) as draft:
+                draft.write_bytes(content)
     return path
 
 

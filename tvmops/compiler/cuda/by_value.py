@@ -1,4 +1,4 @@
-"""Lets a kernel of an order take that order by value, in the way that `tvmops.abi.kernels` describes."""
+"""Lets a kernel take a Bessel function's order by value, in the way that `tvmops.abi.kernels` describes."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ from ..emit import sequence
 
 
 def with_order_by_value(function: Any) -> Any:
-    """A lowered function whose first array may have one element for all. Any other is returned as it is."""
+    """Rewrites a lowered function whose first array may be a single order. Any other is returned as it is."""
     arrays = [param for param in function.params if isinstance(param.ty, tirx.BufferType)]
     order, count = arrays[0], arrays[0].shape[0] if len(arrays[0].shape) == 1 else None
     if not isinstance(count, tirx.Var) or count.name != "orders":

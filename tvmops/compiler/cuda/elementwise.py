@@ -13,13 +13,13 @@ from ..code import Code, address_of, ceiling, choice, equal, least, quotient
 from ..element import Element
 from ..emit import Backend, allocate
 from ..vectors_cuda import ACCESS_BITS
-from .arrangements import Arrangement, Elements, evaluate, filler
+from .arrangements import Elements, WarpArrangement, evaluate, filler
 from .methods import sort_by_method
 from .tables import Table
-from .warps import launch, small
+from .warps import int32, launch
 
 
-class _Share:
+class _ThreadArray:
     """A thread's numbers of one array, in registers. Its vectors lie a block apart, so a warp's are contiguous.
 
     A vector has `lanes` elements of `parts` numbers each. Where `repeats` holds, each is the array's first.
@@ -71,8 +71,8 @@ class _Share:
 
 
 class _Thread(NamedTuple):
-    inputs: dict[Expr, _Share]
-    outputs: dict[Expr, _Share]
+    inputs: dict[Expr, _ThreadArray]
+    outputs: dict[Expr, _ThreadArray]
     """Both by array."""
     elements: Elements
     """The leaves of each element, in the registers of the inputs."""
@@ -91,19 +91,19 @@ def _each_thread(code: Code, element: Element, vectors: int, threads: int, lanes
         address_of(x.data) if holds is None else choice(holds, 0, address_of(x.data)) for x, holds in repeats.items()
     )
     starts = functools.reduce(tirx.BitwiseOr, addresses)
-    whole = code.named(choice(equal(starts & (ACCESS_BITS // 8 - 1), 0), quotient(count, per_block), 0), "whole")
+    whole = code.let(choice(equal(starts & (ACCESS_BITS // 8 - 1), 0), quotient(count, per_block), 0), "whole")
     with launch(code, ceiling(count, per_block), threads) as (block, thread):
         first = code.variable(block * per_block + thread * lanes)
-        shares = {x: _Share(code, x, first, offsets, element.parts_in(x), holds) for x, holds in repeats.items()}
+        shares = {x: _ThreadArray(code, x, first, offsets, element.parts_in(x), holds) for x, holds in repeats.items()}
         inputs, outputs = ({x.source: shares[x.source] for x in side} for side in (element.leaves, element.places))
         elements = [
             [inputs[x.source][number * inputs[x.source].parts + element.part_of(x)] for x in element.leaves]
             for number in range(len(offsets))
         ]
-        yield _Thread(inputs, outputs, elements, small(block) < small(whole), small(least(count - first, per_block)))
+        yield _Thread(inputs, outputs, elements, int32(block) < int32(whole), int32(least(count - first, per_block)))
 
 
-def _by_formula(code: Code, element: Element, thread: _Thread, arrangement: Arrangement) -> None:
+def _by_formula(code: Code, element: Element, thread: _Thread, arrangement: WarpArrangement) -> None:
     """At the tail, or with a misaligned array, only the loads and stores differ. So warps are always whole."""
     with code.when(thread.is_whole):
         for share in thread.inputs.values():
@@ -137,8 +137,8 @@ def _by_table(code: Code, element: Element, thread: _Thread, threads: int, lanes
             for number, (leaves, entry) in enumerate(zip(thread.elements, entries, strict=True)):
                 output[number] = table.result(leaves, entry)
             output.move_vectors("store_vector_past_l1")
-            code.assign(left, small(0))
-    with code.counting(tirx.Min(left, small(output.offsets[-1] + 1)), start=small(0)) as offset:
+            code.assign(left, int32(0))
+    with code.for_loop(tirx.Min(left, int32(output.offsets[-1] + 1)), start=int32(0)) as offset:
         index = [output.first + offset]
         leaves = [code.variable(element.at(leaf, index)) for leaf in element.leaves]
         code.add(tirx.BufferStore(element.output, table.result(leaves, table.filled_entry(leaves)), index))
@@ -160,7 +160,7 @@ def lower(loop: Expr, backend: Backend) -> Expr:
     if element.is_very_long:
         sort_by_method(code, element.unexpanded, load, store, element.shape[0], threads, vectors)
         return code.finished()
-    arrangement = Arrangement(str(loop.annotations["intervals"]), threads, int(loop.annotations.get("round", 1)))
+    arrangement = WarpArrangement(str(loop.annotations["intervals"]), threads, int(loop.annotations.get("round", 1)))
     with _each_thread(code, element, vectors, threads, lanes) as thread:
         if arrangement.intervals == "table":
             _by_table(code, element, thread, threads, lanes)

@@ -2,7 +2,6 @@
 // It takes no lock, which a fork could inherit: threads that race to load a kernel each get one that works.
 #include "launcher.h"
 
-#include <dlfcn.h>
 #include <stdio.h>
 #include <tvm/ffi/extra/c_env_api.h>
 
@@ -21,9 +20,7 @@ enum { NOT_INITIALIZED = 3, UNSUPPORTED_PTX_VERSION = 222, CAPABILITY_MAJOR = 75
   X(cuLibraryLoadData, void**, const void*, void*, void*, unsigned, void*, void*, unsigned) \
   X(cuLibraryGetKernel, void**, void*, const char*)                                         \
   X(cuLaunchKernel, void*, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void*, void**, void**)
-
-#define DECLARE(name, ...) static int (*_Atomic name)(__VA_ARGS__);
-DRIVER_CALLS(DECLARE)
+#include "driver.h"
 
 static struct {
   _Atomic int handle;
@@ -55,11 +52,10 @@ static int report(Kernel* kernel, const char* call, int status) {
   } while (0)
 
 static int open_driver(Kernel* kernel) {
-  void* driver = dlopen("libcuda.so.1", RTLD_LAZY);
+  void* driver = dlopen(DRIVER, RTLD_LAZY);
   if (!driver) return FAIL("no NVIDIA driver was found (%s).", dlerror());
-#define FIND(name, ...) \
-  if (!(name = dlsym(driver, #name))) return FAIL("the NVIDIA driver lacks %s: it must be release 525 or later.", #name);
-  DRIVER_CALLS(FIND)
+  const char* missing = find_driver_calls(driver);
+  if (missing) return FAIL("the NVIDIA driver lacks %s: it must be release 525 or later.", missing);
   TRY(cuInit, 0);
   return 0;
 }

@@ -1,4 +1,4 @@
-// All that a generated kernel needs, so that NVRTC reads no other header. Halves are held as their bits.
+// All that a generated kernel needs, so that NVRTC reads no other header. Halves are stored as their bits.
 using int8_t = signed char;
 using int16_t = short;
 using int32_t = int;

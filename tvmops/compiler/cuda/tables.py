@@ -35,7 +35,7 @@ def _tabulated(formula: Value) -> Value:
 
 
 class Table:
-    """For a formula's costly part. What another input enters is still computed, such as the product in a vjp."""
+    """Tabulates a formula's costly part. What depends on a second input, such as a vjp's product, is computed."""
 
     def __init__(self, code: Code, formula: Value, inputs: int) -> None:
         part = _tabulated(formula)

@@ -18,7 +18,7 @@ WARP = 32
 _ALL_LANES = tirx.const(0xFFFF_FFFF, "uint32")
 
 
-def small(value: Any) -> Expr:
+def int32(value: Any) -> Expr:
     """As an int32, which is all that a place within a block needs."""
     return tirx.const(value, "int32") if isinstance(value, int) else tirx.Cast("int32", value)
 
@@ -26,7 +26,7 @@ def small(value: Any) -> Expr:
 @contextlib.contextmanager
 def launch(code: Code, blocks: Expr, threads: int) -> Iterator[tuple[Expr, Expr]]:
     """The body runs on the device. It is given the numbers of its block and its thread."""
-    block, thread, blocks = tirx.Var("block", "int64"), tirx.Var("thread", "int64"), code.named(blocks, "blocks")
+    block, thread, blocks = tirx.Var("block", "int64"), tirx.Var("thread", "int64"), code.let(blocks, "blocks")
 
     def bound(body: Expr) -> Expr:
         for var, extent, tag in ((thread, integer(threads), "threadIdx.x"), (block, blocks, "blockIdx.x")):
@@ -34,10 +34,8 @@ def launch(code: Code, blocks: Expr, threads: int) -> Iterator[tuple[Expr, Expr]
             body = tirx.AttrStmt(axis, "thread_extent", extent, body)
         return body
 
-    code.on_cuda_host = False
     with code.inside(bound):
         yield block, thread
-    code.on_cuda_host = True
 
 
 def ballot(code: Code, holds: Expr) -> Expr:
@@ -46,7 +44,7 @@ def ballot(code: Code, holds: Expr) -> Expr:
 
 
 def in_all_lanes(holds: Expr) -> Expr:
-    return tirx.NE(tirx.call_extern("int32", "__all_sync", _ALL_LANES, holds), small(0))
+    return tirx.NE(tirx.call_extern("int32", "__all_sync", _ALL_LANES, holds), int32(0))
 
 
 def sync_warp(code: Code) -> None:
@@ -67,10 +65,10 @@ class Lane:
 
     def __init__(self, code: Code) -> None:
         thread = tirx.call_pure_extern("uint32", "thread_in_block")
-        self.warp, self.number = code.variable(small(thread >> 5)), code.variable(small(thread & (WARP - 1)))
+        self.warp, self.number = code.variable(int32(thread >> 5)), code.variable(int32(thread & (WARP - 1)))
         self._below = code.variable((tirx.const(1, "uint32") << tirx.Cast("uint32", self.number)) - 1)
 
-    def rank(self, votes: Expr) -> Expr:
+    def votes_below(self, votes: Expr) -> Expr:
         """How many of the lanes below it have voted."""
         return count_bits(votes & self._below)
 
@@ -79,7 +77,7 @@ class Shared:
     """An array in a block's shared memory. Its indices count from `start`."""
 
     def __init__(self, code: Code, dtype: str, length: int, start: Any = 0) -> None:
-        self._code, self._start = code, code.variable(small(start))
+        self._code, self._start = code, code.variable(int32(start))
         self._buffer = tirx.decl_buffer((length,), dtype, "shared", scope="shared", data_alignment=8)
         code.add(allocate(self._buffer))
 

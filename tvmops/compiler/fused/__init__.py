@@ -11,14 +11,14 @@ from ...abi.digests import digest, source_digest
 from ...abi.disk_cache import mark_used, object_folder
 from ...abi.targets import Target
 from ...scalar.value import Value
-from ...schedules.fused import choices, parts_intervals, sweeps
+from ...schedules.fused import choices, separates_intervals, sweeps
 from .. import toolchain
 from ..code import Code
 from ..emit import Backend
 from ..lower import Unscheduled, in_default_float_mode
 from ..objects import Unit
 from . import cpu, cuda
-from .arguments import Call
+from .arguments import Arguments
 from .segments import cut
 
 Decisions = Mapping[str, Any]
@@ -27,14 +27,14 @@ Decisions = Mapping[str, Any]
 def _write(fusion: Value, decisions: Decisions, backend: Backend) -> Any:
     names = {"module": "handle", "arguments": "handle", "count": "int32", "result": "handle"}
     parameters, code = [tirx.Var(*pair) for pair in names.items()], Code(backend)
-    call = Call(code, fusion, parameters[1], parameters[2])
-    parts = cut(fusion, parts_intervals(backend.target, decisions))
+    call = Arguments(code, fusion, parameters[1], parameters[2])
+    parts = cut(fusion, separates_intervals(backend.target, decisions))
     if backend.on_gpu:
         cuda.write(code, call, parts, sweeps(fusion, decisions))
     else:
         with code.inside(lambda body: in_default_float_mode(body, backend.target.machine)):
             cpu.write(code, call, parts, decisions)
-    code.add(tirx.Return(tirx.const(0)))
+    code.leave()
     return tirx.PrimFunc(parameters, code.finished())
 
 

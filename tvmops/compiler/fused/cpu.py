@@ -11,14 +11,14 @@ from ...abi.launch_table import STORE, SUM
 from ...scalar.formats import width
 from ...scalar.value import Value
 from ...schedules.fused import arranging, interleaving
-from ...te.formula import Expr, working_bytes
+from ...te.formula import Expr, together, working_bytes
 from ..code import Code, choice, equal, integer, least
 from ..emit import splat
 from ..interleaved_cpu import merge
 from ..loop_cpu import Arrangement, write_loop
-from ..sweeps_cpu import Array
+from ..sweeps_cpu import RawArray
 from . import cpu_reads, cpu_sums
-from .arguments import Call, only_element
+from .arguments import Arguments, only_element
 from .segments import Cut, Segment
 
 _WIDEST = 64  # lanes
@@ -38,12 +38,12 @@ def _write_segment(
     room: Expr,
     *places: Expr,
 ) -> None:
-    """`places` has an offset from `room` and a mask for each input, then each output's offset. A mask of 0 stays put.
+    """`places` has an offset from `room` and a mask for each input, then each output's offset. Masks are RawArray's.
 
-    Offsets are mostly constants. LLVM would take quadratic time over as many offsets in the caller.
+    Offsets are passed since most are constants. As many addresses in the caller would take LLVM quadratic time.
     """
-    target, results = code.backend.target, Value("results", "uint32", formulas)
-    inputs = [Array(dtype, room + places[2 * i], places[2 * i + 1]) for i, dtype in enumerate(dtypes)]
+    target, results = code.backend.target, together(formulas)
+    inputs = [RawArray(dtype, room + places[2 * i], places[2 * i + 1]) for i, dtype in enumerate(dtypes)]
     outputs = [room + x for x in places[2 * len(dtypes) :]]
     registers = interleaving(target, code.backend.prepare(results), interleave)
     lanes = target.vector_bytes // working_bytes(results) * registers
@@ -73,7 +73,7 @@ def _share_tiles(cut: Cut, reads: int) -> tuple[list[int], list[int]]:
 
 
 class _Kernel:
-    def __init__(self, code: Code, call: Call, cut: Cut, decisions: Mapping[str, Any]) -> None:
+    def __init__(self, code: Code, call: Arguments, cut: Cut, decisions: Mapping[str, Any]) -> None:
         self.code, self.call, self.cut, self.interleave = code, call, cut, decisions["interleave"]
         self.intervals = decisions.get("intervals", "all")
         tiles, sizes = _share_tiles(cut, len(call.reads))
@@ -81,7 +81,7 @@ class _Kernel:
         offsets = [0]
         for size in sizes:
             offsets.append(offsets[-1] + self.length * size + cpu_reads.SLACK)
-        self.room = code.room(offsets[-1])
+        self.room = code.stack_space(offsets[-1])
         self.offsets = [integer(offsets[tile]) for tile in tiles]
         self.tiles = [self.room + offset for offset in self.offsets]
         self.masks: list[Expr] = [integer(-1)] * len(tiles)
@@ -101,7 +101,7 @@ class _Kernel:
 
     def _call_of(self, segment: Segment, offsets: Sequence[Expr]) -> _SegmentCall:
         dtypes = [self.cut.dtypes[register] for register in segment.inputs]
-        name = f"segment_{self.interleave}_{self.intervals}_{Value('results', 'uint32', segment.formulas).digest}"
+        name = f"segment_{self.interleave}_{self.intervals}_{together(segment.formulas).digest}"
         places = [part for register in segment.inputs for part in (offsets[register], self.masks[register])]
         places += [offsets[register] for register in segment.outputs]
         return (
@@ -158,15 +158,15 @@ class _Kernel:
         for register, result in zip(self.cut.unrounded, self.call.results, strict=True):
             if result.kind != "store":
                 with code.when(equal(result.mode, SUM)):
-                    cpu_sums.deal(code, self.call, result, self.tiles[register], start, count)
+                    cpu_sums.accumulate(code, self.call, result, self.tiles[register], start, count)
 
 
-def write(code: Code, call: Call, cut: Cut, decisions: Mapping[str, Any]) -> None:
+def write(code: Code, call: Arguments, cut: Cut, decisions: Mapping[str, Any]) -> None:
     finishes, (first, last, repeats, pitch, limit) = call.piece()
     kernel = _Kernel(code, call, cut, decisions)
-    with code.counting(repeats) as repeat:
+    with code.for_loop(repeats) as repeat:
         stop = code.variable(least(last + repeat * pitch, limit))
-        with code.counting(stop, kernel.length, start=first + repeat * pitch) as start:
+        with code.for_loop(stop, kernel.length, start=first + repeat * pitch) as start:
             kernel.tile(start, code.variable(least(kernel.length, stop - start)))
     for result in call.results:
         if result.kind != "store":

@@ -9,7 +9,8 @@ from ...schedules.fused import LONGEST_TILE
 from ...te.formula import Expr
 from ..code import Code, equal, least, quotient
 from ..emit import splat
-from .arguments import Read, conversion, converted_into, entry, size_of, stored_as, type_code
+from ..storage import size_of, stored_as
+from .arguments import Read, conversion, converted_into, entry, type_code
 
 SLACK = 64
 """How many bytes past its end a tile may be written."""
@@ -19,26 +20,26 @@ def _copy_run(code: Code, kind: str, target: Expr, source: Expr, offset: Expr, s
     dtype, size = stored_as(kind), size_of(kind)
     lanes = code.backend.target.vector_bytes // size
     if kind == "index":
-        with code.counting(run, lanes) as at:
+        with code.for_loop(run, lanes) as at:
             code.store(target + at * size, tirx.Ramp(source + offset + at * stride, stride, lanes))
         return
     first = code.variable(source + offset * size)
     with code.when(equal(stride, 0)):
         value = code.load(first, dtype)
-        with code.counting(run, lanes) as at:
+        with code.for_loop(run, lanes) as at:
             code.store(target + at * size, splat(value, lanes))
     with code.otherwise():
-        with code.when(tirx.And(equal(stride, 1), run >= lanes)), code.counting(run, lanes) as at:
+        with code.when(tirx.And(equal(stride, 1), run >= lanes)), code.for_loop(run, lanes) as at:
             within = code.variable(least(at, run - lanes) * size)  # the last vector overlaps the one before
             code.store(target + within, code.load(first + within, dtype, lanes))
         with code.otherwise():
             done = code.variable(0)
             if size >= 4:  # a part of a complex array; a vector's last load must end before the run does
-                with code.when(equal(stride, 2)), code.during(done + lanes < run):
+                with code.when(equal(stride, 2)), code.while_loop(done + lanes < run):
                     both = code.load(first + done * (2 * size), dtype, 2 * lanes)
                     code.store(target + done * size, tirx.Shuffle([both], list(range(0, 2 * lanes, 2))))
                     code.assign(done, done + lanes)
-            with code.counting(run, start=done) as at:
+            with code.for_loop(run, start=done) as at:
                 code.store(target + at * size, code.load(first + at * stride * size, dtype))
 
 
@@ -47,12 +48,12 @@ def _write_gather(
 ) -> None:
     length, stride = entry(code, description, 0), entry(code, description, 1)
     done = code.variable(0)
-    with code.during(done < count):
+    with code.while_loop(done < count):
         # Dividing finds a row. Those that follow it along the next axis need no division.
         rest = code.variable(quotient(start + done, length))
         column, offset = code.variable(start + done - rest * length), code.variable(0)
         rows, pitch = code.variable(1), code.variable(0)
-        with code.counting(axes, start=1) as axis:
+        with code.for_loop(axes, start=1) as axis:
             extent, step = entry(code, description, 2 * axis), entry(code, description, 2 * axis + 1)
             above = code.variable(quotient(rest, extent))
             index = code.variable(rest - above * extent)
@@ -61,7 +62,7 @@ def _write_gather(
             with code.when(equal(axis, 1)):
                 code.assign(rows, extent - index)
                 code.assign(pitch, step)
-        with code.during(tirx.And(rows > 0, done < count)):
+        with code.while_loop(tirx.And(rows > 0, done < count)):
             run = code.variable(least(length - column, count - done))
             _copy_run(
                 code, kind, code.variable(tile + done * size_of(kind)), source, offset + column * stride, stride, run
@@ -78,7 +79,7 @@ def _gather(code: Code, kind: str, *arguments: Expr) -> None:
 def _write_convert(
     kind: str,
     code: Code,
-    foreign: Expr,
+    source_type: Expr,
     tile: Expr,
     source: Expr,
     axes: Expr,
@@ -87,7 +88,7 @@ def _write_convert(
     count: Expr,
 ) -> None:
     room, is_dense = (
-        code.room(LONGEST_TILE * 8 + SLACK),
+        code.stack_space(LONGEST_TILE * 8 + SLACK),
         tirx.And(equal(axes, 1), equal(entry(code, description, 1), 1)),
     )
 
@@ -96,7 +97,7 @@ def _write_convert(
         code.store(tile + at * size_of(kind), code.compute([conversion(dtype, kind)], [given], lanes)[0])
 
     for dtype in converted_into(kind):
-        with code.when(equal(foreign, type_code(dtype))):
+        with code.when(equal(source_type, type_code(dtype))):
             first = code.variable(source + start * size_of(dtype))
             with code.when(tirx.Not(is_dense)):
                 _gather(code, dtype, room, source, axes, description, start, count)
@@ -107,9 +108,9 @@ def _write_convert(
 
 def gather(code: Code, read: Read, tile: Expr, start: Expr, count: Expr) -> None:
     arguments = tile, read.source, read.axes, read.description, start, count
-    if read.foreign is None:
+    if read.source_type is None:
         return _gather(code, read.kind, *arguments)
-    with code.when(equal(read.foreign, 0)):
+    with code.when(equal(read.source_type, 0)):
         _gather(code, read.kind, *arguments)
     with code.otherwise():
-        code.call(f"convert_{read.kind}", functools.partial(_write_convert, read.kind), read.foreign, *arguments)
+        code.call(f"convert_{read.kind}", functools.partial(_write_convert, read.kind), read.source_type, *arguments)

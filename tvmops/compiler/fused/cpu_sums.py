@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from tvm import tirx
 
-from ...abi.launch_table import DEALT, MOST_HANDS
+from ...abi.launch_table import MOST_ACCUMULATORS, TERMS_PER_PARTIAL
 from ...scalar.formats import compute_dtype
 from ...te.formula import Expr
 from ..code import Code, ceiling, choice, equal, least, quotient
+from ..storage import size_of
 from . import sums
-from .arguments import Call, Result, size_of
+from .arguments import Arguments, Output
 
 _LANES = 8
 
@@ -22,7 +23,7 @@ def _state(code: Code, address: Expr, plane: Expr, dtype: str, lanes: int, is_st
     return state
 
 
-def _write_deal(
+def _write_accumulate(
     dtype: str,
     code: Code,
     tile: Expr,
@@ -34,53 +35,60 @@ def _write_deal(
     width: Expr,
     row_size: Expr,
 ) -> None:
-    size, block = size_of(dtype), width * DEALT
+    size, block = size_of(dtype), width * TERMS_PER_PARTIAL
     row = code.variable(quotient(start, span))
     in_row = code.variable(start - row * span)
     in_block = code.variable(in_row - quotient(in_row, block) * block)
-    hand = code.variable(in_block - quotient(in_block, width) * width)
+    accumulator = code.variable(in_block - quotient(in_block, width) * width)
     base = code.variable(row * row_size + quotient(in_row, block) * width)
     source, end = code.variable(tile), code.variable(tile + count * size)
 
     def add_vector(at: Expr, lanes: int) -> None:
-        address = code.variable(partials + (base + hand + at) * 8)
+        address = code.variable(partials + (base + accumulator + at) * 8)
         state = _state(code, address, plane, dtype, lanes, in_block >= width)
         sums.store(code, address, plane, sums.added(code, state, [code.load(source + at * size, dtype, lanes)]))
 
     def add_rounds(run: Expr, lanes: int) -> None:
         state = _state(code, partials + base * 8, plane, dtype, lanes, in_block >= width)
-        with code.counting(run, lanes) as at:
+        with code.for_loop(run, lanes) as at:
             sums.update(code, state, sums.added(code, state, [code.load(source + at * size, dtype, lanes)]))
         sums.store(code, partials + base * 8, plane, state)
 
-    with code.during(source < end):
+    with code.while_loop(source < end):
         run = code.variable(least(quotient(end - source, size), block - in_block, span - in_row))
-        # Where adjacent terms are summed, the width is the number of hands, and the partial sums stay in registers.
-        is_narrow = tirx.And(width <= MOST_HANDS, equal(width & (width - 1), 0))
-        with code.when(tirx.all(is_narrow, equal(hand, 0), run >= width)):
+        # Where adjacent terms are summed, a round of the accumulators is narrow enough to stay in registers.
+        is_narrow = tirx.And(width <= MOST_ACCUMULATORS, equal(width & (width - 1), 0))
+        with code.when(tirx.all(is_narrow, equal(accumulator, 0), run >= width)):
             code.assign(run, run - (run & (width - 1)))
-            for power in range(MOST_HANDS.bit_length()):
+            for power in range(MOST_ACCUMULATORS.bit_length()):
                 with code.when(equal(width, 1 << power)):
                     add_rounds(run, 1 << power)
         with code.otherwise():
-            code.assign(run, least(run, width - hand))
+            code.assign(run, least(run, width - accumulator))
             code.in_vectors(_LANES, run, add_vector)
-            code.assign(hand, choice(equal(hand + run, width), 0, hand + run))
+            code.assign(accumulator, choice(equal(accumulator + run, width), 0, accumulator + run))
         for slot, step in ((source, run * size), (in_row, run), (in_block, run)):
             code.assign(slot, slot + step)
         with code.when(equal(in_block, block)):
             code.assign(in_block, 0)
             code.assign(base, base + width)
         with code.when(equal(in_row, span)):
-            for slot, value in ((row, row + 1), (base, row * row_size), (in_row, 0), (in_block, 0), (hand, 0)):
+            for slot, value in ((row, row + 1), (base, row * row_size), (in_row, 0), (in_block, 0), (accumulator, 0)):
                 code.assign(slot, value)
 
 
-def deal(code: Code, call: Call, result: Result, tile: Expr, start: Expr, count: Expr) -> None:
+def accumulate(code: Code, call: Arguments, result: Output, tile: Expr, start: Expr, count: Expr) -> None:
     dtype = compute_dtype(result.dtype)
-    sizes = [length * call.inner for length in (call.terms, call.hands, call.partials)]
+    sizes = [length * call.inner for length in (call.terms, call.accumulators, call.partials)]
     code.call(
-        f"deal_{dtype}", functools.partial(_write_deal, dtype), tile, start, count, result.partials, call.plane, *sizes
+        f"accumulate_{dtype}",
+        functools.partial(_write_accumulate, dtype),
+        tile,
+        start,
+        count,
+        result.partials,
+        call.plane,
+        *sizes,
     )
 
 
@@ -98,11 +106,11 @@ def _write_finish(
 ) -> None:
     # With one partial sum for each element, the rows are one run.
     columns = code.variable(choice(partials > 1, inner, rows * inner))
-    with code.counting(choice(partials > 1, rows, 1)) as row:
+    with code.for_loop(choice(partials > 1, rows, 1)) as row:
         base, left = code.variable(address + row * partials * inner * 8), code.variable(partials)
-        with code.during(left > 1):
-            kept = code.variable(ceiling(left, DEALT))
-            with code.counting(left, kept, start=kept) as first:
+        with code.while_loop(left > 1):
+            kept = code.variable(ceiling(left, TERMS_PER_PARTIAL))
+            with code.for_loop(left, kept, start=kept) as first:
 
                 def merge(at: Expr, lanes: int) -> None:
                     state, other = (
@@ -113,14 +121,14 @@ def _write_finish(
                 code.in_vectors(_LANES, code.variable(least(kept, left - first) * inner), merge)
             code.assign(left, kept)
 
-        def round_off(at: Expr, lanes: int) -> None:
+        def store_result(at: Expr, lanes: int) -> None:
             state = _state(code, base + at * 8, plane, dtype, lanes, partials > 0)
             code.store(output + (row * inner + at) * size_of(dtype), sums.outcome(code, state, terms, dtype, kind))
 
-        code.in_vectors(_LANES, columns, round_off)
+        code.in_vectors(_LANES, columns, store_result)
 
 
-def finish(code: Code, call: Call, result: Result) -> None:
+def finish(code: Code, call: Arguments, result: Output) -> None:
     write = functools.partial(_write_finish, result.dtype, result.kind)
     sizes = call.rows, call.terms, call.inner, call.partials
     code.call(f"finish_{result.kind}_{result.dtype}", write, result.address, result.partials, call.plane, *sizes)

@@ -8,21 +8,23 @@ from collections.abc import Mapping, Sequence
 
 from tvm import tirx
 
-from ...abi.launch_table import DEALT, STORE, SUM
+from ...abi.dlpack import CUDA
+from ...abi.launch_table import STORE, SUM, TERMS_PER_PARTIAL
 from ...scalar.formats import COMPLEX
 from ...schedules.fused import Sweep
 from ...te.formula import Expr
 from ..code import Code, choice, equal, integer, least, quotient
-from ..cuda.warps import launch, small
+from ..cuda.warps import int32, launch
+from ..storage import size_of
 from . import cuda_sums
-from .arguments import DEVICE_TYPES, Call, Result, only_element, size_of
+from .arguments import Arguments, Output, only_element
 from .cuda_reads import Addressing, Reader, access_bytes, is_multiple, move
 from .cuda_segments import Registers
 from .cuda_walk import Walk
 from .segments import Cut
 
 
-def _store(code: Code, result: Result, place: Expr, parts: Sequence[Sequence[Expr]]) -> None:
+def _store(code: Code, result: Output, place: Expr, parts: Sequence[Sequence[Expr]]) -> None:
     """A vector of elements, given as one of real numbers or as two of complex parts. Only a vector is known aligned."""
     numbers, size = [part for element in zip(*parts, strict=True) for part in element], size_of(result.dtype)
     address = result.address + place * (size * len(parts))
@@ -30,9 +32,9 @@ def _store(code: Code, result: Result, place: Expr, parts: Sequence[Sequence[Exp
         move(code, address + offset * size, result.dtype, slots, store=True)
 
 
-def _sweep(code: Code, call: Call, cut: Cut, walk: Walk, arrays: Mapping[int, Addressing]) -> None:
+def _sweep(code: Code, call: Arguments, cut: Cut, walk: Walk, arrays: Mapping[int, Addressing]) -> None:
     """A read that is not among `arrays` must have one element."""
-    sweep, modes = walk.sweep, [code.named(small(result.mode), "mode") for result in call.results]
+    sweep, modes = walk.sweep, [code.let(int32(result.mode), "mode") for result in call.results]
     steps = {i: each.step(walk.step) for i, each in arrays.items()}
     with launch(code, walk.blocks, sweep.threads) as (block, thread):
         place, turns, first_partial = walk.share(block, thread)
@@ -50,7 +52,7 @@ def _sweep(code: Code, call: Call, cut: Cut, walk: Walk, arrays: Mapping[int, Ad
             if result.kind != "store"
         }
         # Every thread goes round as often, so that a warp can vote and sort.
-        with code.counting(walk.most_turns, sweep.batch, small(0)) as turn:
+        with code.for_loop(walk.most_turns, sweep.batch, int32(0)) as turn:
             exist = [turns - turn > at for at in range(sweep.batch)]
             for reader in readers:
                 reader.fetch(place, exist)
@@ -69,9 +71,9 @@ def _sweep(code: Code, call: Call, cut: Cut, walk: Walk, arrays: Mapping[int, Ad
                 own.store(first_partial)
 
 
-def _fast_units(code: Code, call: Call, sweep: Sweep, reads: Mapping[int, Addressing], units: Expr) -> Expr:
+def _fast_units(code: Code, call: Arguments, sweep: Sweep, reads: Mapping[int, Addressing], units: Expr) -> Expr:
     """How many of the first units the fast sweep takes."""
-    lanes, width, span = sweep.lanes, call.hands * call.inner, call.terms * call.inner
+    lanes, width, span = sweep.lanes, call.accumulators * call.inner, call.terms * call.inner
     suits = [tirx.Not(reads[i].varies) for i in sorted(call.numbers)]
     if lanes > 1:
         suits += [each.takes_vectors(lanes) for each in reads.values()]
@@ -90,22 +92,22 @@ def _fast_units(code: Code, call: Call, sweep: Sweep, reads: Mapping[int, Addres
             takes = is_large if sweep.intervals == "sort" else tirx.Or(is_large, is_multiple(units, lanes))
             code.assign(taken, choice(takes, units & -lanes, 0))
         with code.otherwise():
-            deals_evenly = tirx.Or(is_multiple(width, lanes), equal(width & (width - 1), 0))
+            divides_evenly = tirx.Or(is_multiple(width, lanes), equal(width & (width - 1), 0))
             # The last batch is evaluated whole, which short sums of a costly formula cannot afford.
             least_turns = 0 if sweep.intervals == "all" else 4 * (sweep.batch - 1)
             is_long = span >= tirx.Max(width, integer(lanes)) * least_turns
-            with code.when(tirx.all(deals_evenly, is_long, units >= sweep.fill * least(width, lanes))):
-                whole_blocks = choice(equal(call.rows, 1), quotient(span, width * DEALT) * width, 0)
+            with code.when(tirx.all(divides_evenly, is_long, units >= sweep.fill * least(width, lanes))):
+                whole_blocks = choice(equal(call.rows, 1), quotient(span, width * TERMS_PER_PARTIAL) * width, 0)
                 code.assign(taken, choice(is_multiple(span, lanes), units, whole_blocks))
     return taken
 
 
-def write(code: Code, call: Call, cut: Cut, sweeps: tuple[Sweep | None, Sweep]) -> None:
-    device = code.named(call.device, "device")
-    code.add(tirx.Evaluate(tirx.call_packed("__tvm_set_device", DEVICE_TYPES["cuda"], device)))
+def write(code: Code, call: Arguments, cut: Cut, sweeps: tuple[Sweep | None, Sweep]) -> None:
+    device = code.let(call.device, "device")
+    code.add(tirx.Evaluate(tirx.call_packed("__tvm_set_device", CUDA, device)))
     (fast, general), taken = sweeps, integer(0)
     reads = {i: Addressing(code, read) for i, read in enumerate(call.reads)}
-    units = code.named(choice(call.summing > 0, quotient(call.plane, 8), call.places), "units")
+    units = code.let(choice(call.summing > 0, quotient(call.plane, 8), call.places), "units")
     if fast:
         taken = _fast_units(code, call, fast, reads, units)
         with code.when(taken > 0):

@@ -10,10 +10,11 @@ from ...abi.launch_table import MOST_AXES
 from ...te.formula import Expr
 from ..code import Code, choice, equal, least
 from ..cuda.arrangements import filler
-from ..cuda.warps import small
+from ..cuda.warps import int32
 from ..emit import allocate
+from ..storage import size_of, stored_as
 from ..vectors_cuda import ACCESS_BITS
-from .arguments import Read, entry, only_element, size_of, stored_as, with_each_type
+from .arguments import Read, entry, only_element, with_each_type
 from .division import Divisor
 from .sums import update
 
@@ -47,17 +48,19 @@ def move(code: Code, address: Expr, kind: str, slots: Sequence[Expr], store: boo
 
 
 class Addressing:
-    """Where a read's elements lie. The table is in the host's memory, so this goes as the kernel's own arguments.
+    """Where a read's elements lie. The table is in the host's memory, so the layout is passed as kernel arguments.
 
     With q[0] the place and q[i + 1] = q[i] / length[i], the offset in bytes is the sum of q[i] * gain[i].
     """
 
     def __init__(self, code: Code, read: Read) -> None:
         self.code, self.read = code, read
-        self.axes = code.named(small(read.axes), "axes")
+        self.axes = code.let(int32(read.axes), "axes")
         self.varies = self.axes > 0
         self._size = 1 if read.kind == "index" else size_of(read.kind)
-        size = self._size if read.foreign is None else choice(read.foreign > 0, read.foreign >> 11, self._size)
+        size = (
+            self._size if read.source_type is None else choice(read.source_type > 0, read.source_type >> 11, self._size)
+        )
         self._gains, self._multipliers, shifts = [], [], code.variable(0)
         length, extent = code.variable(1), code.variable(0)
         for axis in range(MOST_AXES):
@@ -71,12 +74,12 @@ class Addressing:
                 stride = entry(code, read.description, 2 * axis + 1) * size
                 code.assign(gain, stride - extent)
                 code.assign(extent, stride * length)
-            self._gains.append(code.named(gain, "gain"))
+            self._gains.append(code.let(gain, "gain"))
             if axis:
-                self._multipliers.append(code.named(multiplier, "multiplier"))
+                self._multipliers.append(code.let(multiplier, "multiplier"))
             else:
-                self._length = code.named(length, "length")
-        self.stride, self._shifts = self._gains[0], code.named(shifts, "shifts")
+                self._length = code.let(length, "length")
+        self.stride, self._shifts = self._gains[0], code.let(shifts, "shifts")
 
     def takes_vectors(self, lanes: int) -> Expr:
         """On the host. Whether each vector lies along the innermost axis, and is one element or an aligned run."""
@@ -86,12 +89,12 @@ class Addressing:
             return along
         offsets = functools.reduce(tirx.BitwiseOr, self._gains[1:], read.source)
         is_run = tirx.And(equal(self.stride, self._size), is_multiple(offsets, access_bytes(read.kind, lanes)))
-        is_own = tirx.const(True) if read.foreign is None else equal(read.foreign, 0)
+        is_own = tirx.const(True) if read.source_type is None else equal(read.source_type, 0)
         return tirx.all(along, is_own, tirx.Or(equal(self.stride, 0), is_run))
 
     def step(self, places: Expr) -> "Step":
         """On the host."""
-        return Step(places, *map(self.code.named, (small(least(places, _LONGEST_RUN)), places * self.stride)))
+        return Step(places, *map(self.code.named, (int32(least(places, _LONGEST_RUN)), places * self.stride)))
 
     def along_first_axis(self, place: Expr) -> Expr:
         return self.read.source + place * self.stride
@@ -100,7 +103,7 @@ class Addressing:
         """Assigns a place's address, and for how many places from there the innermost axis goes on."""
         code = self.code
         code.assign(address, self.along_first_axis(place))
-        code.assign(run, small(_LONGEST_RUN))
+        code.assign(run, int32(_LONGEST_RUN))
         with code.when(self.axes > 1):
             rest, shifts = code.variable(place), code.variable(self._shifts)
             multiplier, gain = code.variable(self._multipliers[0]), code.variable(self._gains[1])
@@ -110,8 +113,8 @@ class Addressing:
                 code.assign(address, address + rest * gain)
 
             add_axis()
-            code.assign(run, small(least((rest + 1) * self._length - place, _LONGEST_RUN)))
-            with code.counting(self.axes, start=small(2)) as axis:
+            code.assign(run, int32(least((rest + 1) * self._length - place, _LONGEST_RUN)))
+            with code.for_loop(self.axes, start=int32(2)) as axis:
                 code.assign(shifts, shifts >> _SHIFT_BITS)
                 for slot, values in ((multiplier, self._multipliers[1:]), (gain, self._gains[2:])):
                     for number, value in enumerate(values, 2):  # arguments cannot be indexed
@@ -137,7 +140,7 @@ class Reader:
 
     def __init__(self, code: Code, addressing: Addressing, start: Expr, steps: Step, batch: int, lanes: int) -> None:
         self.code, self._addressing, self._step = code, addressing, steps.places
-        self._read = addressing.read if lanes == 1 else addressing.read._replace(foreign=None)
+        self._read = addressing.read if lanes == 1 else addressing.read._replace(source_type=None)
         self.only = code.variable(filler(stored_as(self._read.kind)))
         """The element, if the read does not vary."""
         with code.when(tirx.Not(addressing.varies)):
@@ -145,7 +148,7 @@ class Reader:
         self._vectors = [[code.variable(self.only) for _ in range(lanes)] for _ in range(batch)]
         self.elements = [slot for slots in self._vectors for slot in slots]
         self._address = code.variable(addressing.along_first_axis(start))
-        self._run = code.variable(tirx.Select(addressing.axes > 1, small(0), small(_LONGEST_RUN)))
+        self._run = code.variable(tirx.Select(addressing.axes > 1, int32(0), int32(_LONGEST_RUN)))
         self._short_step, self._advance = steps.short, steps.advance
 
     def _addresses(self, first: Expr) -> list[Expr]:
@@ -155,8 +158,8 @@ class Reader:
             addresses.append(code.variable(addresses[-1] + self._advance))
         code.assign(self._run, self._run - self._short_step * (batch - 1))
         with code.when(self._run <= 0):
-            run = code.variable(small(0))
-            with code.counting(small(batch), start=small(0)) as turn:
+            run = code.variable(int32(0))
+            with code.for_loop(int32(batch), start=int32(0)) as turn:
                 for address, following in zip(addresses, [*addresses[1:], addresses[-1] + self._advance], strict=True):
                     code.assign(address, following)  # registers cannot be indexed
                 code.assign(run, run - self._short_step)
@@ -186,7 +189,7 @@ class Reader:
                     for address, (slot,) in each_vector():
                         code.assign(slot, load(address))
             else:
-                with code.when(equal(small(self._addressing.stride), 0)):
+                with code.when(equal(int32(self._addressing.stride), 0)):
                     for address, slots in each_vector():
                         move(code, address, read.kind, slots[:1], store=False)
                     for slot, *others in self._vectors:

@@ -10,7 +10,7 @@ from ...scalar.specialise import statements
 from ...schedules.fused import Sweep
 from ...te.formula import Expr, is_very_long, together
 from ..code import Code
-from ..cuda.arrangements import Arrangement, Elements, evaluate, filler
+from ..cuda.arrangements import Elements, WarpArrangement, evaluate, filler
 from ..cuda.methods import evaluate_by_method
 from .segments import Cut, Segment, is_heavy
 from .sums import update
@@ -20,12 +20,12 @@ _ROUND = 2
 
 
 class Registers:
-    """By register of the cut, a thread's elements. What is the same at every place is computed once, beforehand."""
+    """A thread's elements in each register of the cut. What is the same at every place is computed once, first."""
 
     def __init__(
         self, code: Code, cut: Cut, sweep: Sweep, varies: Mapping[int, Expr], reads: Sequence[tuple[Expr, list[Expr]]]
     ) -> None:
-        """`varies` tells of each read that may vary whether it does. `reads` has its only element, and its elements."""
+        """`varies` says at run time whether a read has axes. `reads` has each one's value if not, and its elements."""
         self.code, self.cut, self.sweep, self._varies = code, cut, sweep, varies
         self._count, self._room = sweep.batch * sweep.lanes, _SHARED_BYTES
         self._uses = Counter(together(segment.formulas).digest for segment in cut.segments)
@@ -45,7 +45,7 @@ class Registers:
     def _one(self, segment: Segment, leaves: Sequence[Expr]) -> list[Expr]:
         is_copied = self._count > 1 and is_very_long(segment.expanded)
         if (is_copied or self._uses[together(segment.formulas).digest] > 1) and all(map(is_heavy, segment.formulas)):
-            return self.code.compute_apart(segment.formulas, leaves)
+            return self.code.compute_in_function(segment.formulas, leaves)
         return self.code.compute(segment.formulas, leaves)
 
     def _claims_queues(self, segment: Segment) -> bool:
@@ -68,7 +68,7 @@ class Registers:
             if intervals == "sort":
                 return evaluate_by_method(code, segment.formulas, elements, threads)
         elif intervals != "all":
-            return evaluate(code, segment.formulas, elements, Arrangement(intervals, threads, _ROUND))
+            return evaluate(code, segment.formulas, elements, WarpArrangement(intervals, threads, _ROUND))
         return [self._one(segment, leaves) for leaves in elements]
 
     def _outputs(self, segment: Segment) -> Iterator[tuple[int, Sequence[Expr]]]:
@@ -76,7 +76,7 @@ class Registers:
         return zip(segment.outputs, zip(*self._all(segment, elements), strict=True), strict=True)
 
     def compute(self) -> None:
-        """From the reads' present elements."""
+        """Runs the segments on the elements that the reads hold now."""
         for segment in self.cut.segments:
             if segment.depends is None:
                 self._elements.update((i, list(values)) for i, values in self._outputs(segment))

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from tvm import tirx
 
-from ...abi.launch_table import DEALT, SUM, words
+from ...abi.launch_table import SUM, TERMS_PER_PARTIAL, words
 from ...te.formula import Expr
 from ..code import Code, ceiling, choice, equal, integer, quotient
-from ..cuda.warps import launch, small
+from ..cuda.warps import int32, launch
+from ..storage import size_of
 from . import sums
-from .arguments import Call, Result, size_of
+from .arguments import Arguments, Output
 
 _WORDS_IN_FLIGHT = 32
 _LEAST_THREADS, _MOST_THREADS = 64, 256
@@ -18,7 +19,7 @@ _LEAST_THREADS, _MOST_THREADS = 64, 256
 class Partials:
     """A thread's partial sums of one result: one for each lane, or `owned` of them if a round is shorter than that."""
 
-    def __init__(self, code: Code, call: Call, result: Result, lanes: int, owned: Expr) -> None:
+    def __init__(self, code: Code, call: Arguments, result: Output, lanes: int, owned: Expr) -> None:
         self.code, self.call, self.result, self.owned = code, call, result, owned
         self.states = [sums.zeros(code, result.dtype) for _ in range(lanes)]
 
@@ -26,7 +27,7 @@ class Partials:
         """Each vector comes with whether it exists."""
         code, lanes = self.code, len(self.states)
 
-        def deal(owned: int) -> None:
+        def accumulate(owned: int) -> None:
             for exists, terms in vectors:
                 with code.when(exists):
                     for lane, term in enumerate(terms):
@@ -34,36 +35,38 @@ class Partials:
                         sums.update(code, state, sums.added(code, state, [term]))
 
         with code.when(self.owned >= lanes if lanes > 1 else tirx.const(True)):
-            deal(lanes)
+            accumulate(lanes)
         with code.otherwise():
             for power in range(lanes.bit_length() - 1):
                 with code.when(equal(self.owned, 1 << power)):
-                    deal(1 << power)
+                    accumulate(1 << power)
 
     def store(self, first: Expr) -> None:
         """A sum that has only one partial sum is finished at once."""
         code, call, result = self.code, self.call, self.result
-        with code.counting(self.owned, start=small(0)) as lane:
+        with code.for_loop(self.owned, start=int32(0)) as lane:
             number = code.variable(first + tirx.Cast("int64", lane))
             with code.when(equal(call.partials, 1)):
-                _round_off(code, call, result, number, self.states[0])
+                _store_result(code, call, result, number, self.states[0])
             with code.otherwise():
                 sums.store(code, result.partials + number * 8, call.plane, self.states[0])
             for state, following in zip(self.states, self.states[1:], strict=False):  # registers cannot be indexed
                 sums.update(code, state, following)
 
 
-def _round_off(code: Code, call: Call, result: Result, number: Expr, state: Sequence[Expr]) -> None:
+def _store_result(code: Code, call: Arguments, result: Output, number: Expr, state: Sequence[Expr]) -> None:
     outcome = sums.outcome(code, state, call.terms, result.dtype, result.kind)
     code.store(result.address + number * size_of(result.dtype), outcome)
 
 
-def _merged(code: Code, call: Call, result: Result, first: Expr, pitch: Expr, count: Expr, batch: int) -> list[Expr]:
-    """Of `count` partial sums, which lie `pitch` bytes apart."""
+def _merged(
+    code: Code, call: Arguments, result: Output, first: Expr, pitch: Expr, count: Expr, batch: int
+) -> list[Expr]:
+    """The sum of `count` partial sums, which lie `pitch` bytes apart."""
     state, at = sums.zeros(code, result.dtype), code.variable(first)
     terms = [sums.zeros(code, result.dtype) for _ in range(batch)]
     # Each turn adds what the one before it loaded. Otherwise ptxas waits for each load before it starts the next.
-    with code.counting(count + batch, batch, small(0)) as done:
+    with code.for_loop(count + batch, batch, int32(0)) as done:
         for term in terms:  # adding +0 changes no partial sum, since none is -0
             sums.update(code, state, sums.added(code, state, term))
         for turn, term in enumerate(terms):
@@ -74,12 +77,12 @@ def _merged(code: Code, call: Call, result: Result, first: Expr, pitch: Expr, co
     return state
 
 
-def _merge(code: Code, call: Call, left: Expr, group: Expr, is_last: Expr) -> None:
-    """One round, by `group` threads for each result's element. If those share a block, all the other rounds too."""
+def _merge(code: Code, call: Arguments, left: Expr, group: Expr, is_last: Expr) -> None:
+    """One round of merging, with `group` threads to a result's element. If they fit a block, all later rounds too."""
     results = [result for result in call.results if result.kind != "store"]
     batch = max(_WORDS_IN_FLIGHT // sum(words(result.dtype) for result in results), 2)
-    run = code.named(choice(is_last > 0, 1, call.inner), "run")
-    threads = code.named(
+    run = code.let(choice(is_last > 0, 1, call.inner), "run")
+    threads = code.let(
         tirx.Min(tirx.Max(choice(is_last > 0, group, 0), integer(_LEAST_THREADS)), integer(_MOST_THREADS)), "threads"
     )
     with launch(code, ceiling(call.rows * call.inner * group, threads), threads) as (block, thread):
@@ -90,10 +93,10 @@ def _merge(code: Code, call: Call, left: Expr, group: Expr, is_last: Expr) -> No
         row = code.variable(quotient(element, call.inner))
         offset = code.variable((element + (row * (call.partials - 1) + member) * call.inner) * 8)
         remaining, going = code.variable(left), code.variable(1)
-        with code.during(going > 0):
-            kept = code.variable(tirx.Max(ceiling(remaining, DEALT), integer(1)))
+        with code.while_loop(going > 0):
+            kept = code.variable(tirx.Max(ceiling(remaining, TERMS_PER_PARTIAL), integer(1)))
             with code.when(tirx.And(row < call.rows, member < kept)):
-                count = code.variable(small(ceiling(remaining - member, kept)))
+                count = code.variable(int32(ceiling(remaining - member, kept)))
                 for result in results:
                     with code.when(equal(result.mode, SUM)):
                         state = _merged(
@@ -102,21 +105,21 @@ def _merge(code: Code, call: Call, left: Expr, group: Expr, is_last: Expr) -> No
                         with code.when(kept > 1):
                             sums.store(code, result.partials + offset, call.plane, state)
                         with code.otherwise():
-                            _round_off(code, call, result, element, state)
+                            _store_result(code, call, result, element, state)
             code.assign(going, (kept - 1) * is_last)
             code.assign(remaining, kept)
             with code.when(going > 0):
                 code.add(tirx.Evaluate(tirx.call_extern("void", "__syncthreads")))
 
 
-def finish(code: Code, call: Call) -> None:
+def finish(code: Code, call: Arguments) -> None:
     remaining = code.variable(call.partials)
     going = code.variable(choice(equal(call.partials, 1), 0, call.summing))
-    with code.during(going > 0):
-        left, kept = code.named(remaining, "left"), code.variable(ceiling(remaining, DEALT))
-        is_last, group = code.named(choice(kept <= _MOST_THREADS, 1, 0), "is_last"), code.variable(1)
-        with code.during(group < kept):
+    with code.while_loop(going > 0):
+        left, kept = code.let(remaining, "left"), code.variable(ceiling(remaining, TERMS_PER_PARTIAL))
+        is_last, group = code.let(choice(kept <= _MOST_THREADS, 1, 0), "is_last"), code.variable(1)
+        with code.while_loop(group < kept):
             code.assign(group, choice(is_last > 0, group * 2, kept))
-        _merge(code, call, left, code.named(group, "group"), is_last)
+        _merge(code, call, left, code.let(group, "group"), is_last)
         code.assign(remaining, kept)
         code.assign(going, 1 - is_last)

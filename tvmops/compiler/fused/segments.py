@@ -16,7 +16,8 @@ from ...graph.stages import ReadKind
 from ...scalar.formats import HALVES, real_dtype
 from ...scalar.value import Value, expand, in_order, parameter
 from ...schedules.fused import expanded_call, is_piecewise
-from .arguments import stored_as, to_storage
+from ...te.formula import together
+from ..storage import stored_as, to_storage
 
 _MOST_NODES, _MOST_PRIMITIVES, _MOST_GROUPS = 400, 8, 12
 _RUN = 100
@@ -26,7 +27,7 @@ _MOST_UNFOLDED = 64  # LLVM follows every path through a mask's logic, and each 
 
 @functools.lru_cache(256)
 def _expanded(formulas: tuple[Value, ...]) -> Value:
-    return expand(Value("results", "uint32", formulas))
+    return expand(together(formulas))
 
 
 class Segment(NamedTuple):
@@ -35,7 +36,7 @@ class Segment(NamedTuple):
     formulas: tuple[Value, ...]
     """One for each output, over the inputs' places."""
     depends: frozenset[int] | None
-    """The reads that decide it, if it may run only once."""
+    """The reads that it depends on, if it can run just once where they are all single numbers."""
 
     @property
     def expanded(self) -> Value:
@@ -61,33 +62,37 @@ def is_heavy(node: Value) -> bool:
     return node.op == "primitive" and _is_heavy(expanded_call(node))
 
 
-class _Home(NamedTuple):
+class _SegmentKey(NamedTuple):
+    """Nodes with equal keys go into one segment."""
+
     phase: int
-    """Twice the number of functions with intervals that come before it, and one more if it is such a function."""
+    """Orders the segments: two for each piecewise function before it, and one more if it is one itself."""
     depends: frozenset[int] | None
     arguments: tuple[str, ...] = ()
 
 
-def _by_dependence(nodes: Sequence[Value], reads: Sequence[ReadKind], parts_intervals: bool) -> dict[str, _Home]:
+def _by_dependence(
+    nodes: Sequence[Value], reads: Sequence[ReadKind], separates_intervals: bool
+) -> dict[str, _SegmentKey]:
     arrays = {i for i, read in enumerate(reads) if not read.is_number} or set(range(len(reads)))
-    stated = {node.digest: node for node in nodes if parts_intervals and is_piecewise(node)}
-    arguments = {x.digest: x for node in stated.values() for x in node.args if x.args}
+    piecewise = {node.digest: node for node in nodes if separates_intervals and is_piecewise(node)}
+    arguments = {x.digest: x for node in piecewise.values() for x in node.args if x.args}
     earlier = {node.digest for node in in_order(arguments.values())}
-    depends, phases, homes = dict[str, frozenset[int]](), dict[str, int](), dict[str, _Home]()
+    depends, phases, keys = dict[str, frozenset[int]](), dict[str, int](), dict[str, _SegmentKey]()
     for node in nodes:
         own, key = [node.payload] if node.op == "parameter" else [], node.digest
         depends[key] = frozenset(own).union(*(depends[arg.digest] for arg in node.args))
-        phases[key] = max((phases[arg.digest] + 2 * (arg.digest in stated) for arg in node.args), default=0)
+        phases[key] = max((phases[arg.digest] + 2 * (arg.digest in piecewise) for arg in node.args), default=0)
         partly, is_costly = None if depends[key] >= arrays else depends[key], node.op in ("primitive", "div")
-        if key in stated:
-            homes[key] = _Home(phases[key] + 1, partly, tuple(arg.digest for arg in node.args))
+        if key in piecewise:
+            keys[key] = _SegmentKey(phases[key] + 1, partly, tuple(arg.digest for arg in node.args))
         elif key in arguments or (is_costly and (partly is not None or key in earlier)):
-            homes[key] = _Home(phases[key], partly)
-    return homes
+            keys[key] = _SegmentKey(phases[key], partly)
+    return keys
 
 
-def _tangled(nodes: Sequence[Value]) -> set[str]:
-    """The masks after which a segment must end."""
+def _costly_masks(nodes: Sequence[Value]) -> set[str]:
+    """The masks whose logic has grown so deep that a segment must end after them."""
     found, sizes = set[str](), dict[str, int]()
     for node in nodes:
         size = 1 + sum(sizes[arg.digest] for arg in node.args) if node.dtype == "bool" else 0
@@ -121,17 +126,17 @@ def _leaders(nodes: Sequence[Value]) -> dict[str, str]:
 
 
 def _by_position(nodes: Sequence[Value], leaders: Mapping[str, str]) -> dict[str, Hashable]:
-    homes, number, length = dict[str, Hashable](), 0, 0
-    tangled = _tangled(nodes)
+    keys, number, length = dict[str, Hashable](), 0, 0
+    costly_masks = _costly_masks(nodes)
     for node in nodes:
         if leaders.get(node.digest, node.digest) != node.digest:
-            homes[node.digest] = homes[leaders[node.digest]]
+            keys[node.digest] = keys[leaders[node.digest]]
         # What costs nothing to repeat is left to each segment that uses it.
         elif node.args and not (node.op in ("view", "cast") and not node.args[0].args):
             if is_heavy(node) or length >= _RUN:
                 number, length = number + 1, 0
-            homes[node.digest], length = number, _RUN if is_heavy(node) or node.digest in tangled else length + 1
-    return homes
+            keys[node.digest], length = number, _RUN if is_heavy(node) or node.digest in costly_masks else length + 1
+    return keys
 
 
 def _formulas(roots: Sequence[Value], outside: Callable[[Value], Value | None]) -> list[Value]:
@@ -149,46 +154,46 @@ def _formulas(roots: Sequence[Value], outside: Callable[[Value], Value | None]) 
 
 
 class _Cutter:
-    def __init__(self, fusion: Value, homes: Mapping[str, Hashable]) -> None:
-        self.homes, self.dtypes = homes, [stored_as(kind) for kind, *_ in fusion.payload]
+    def __init__(self, fusion: Value, keys: Mapping[str, Hashable]) -> None:
+        self.keys, self.dtypes = keys, [stored_as(kind) for kind, *_ in fusion.payload]
         self.wanted: dict[Hashable, list[tuple[Value, int]]] = {}
         self._registers: dict[str, int] = {}
 
-    def want(self, value: Value, home: Hashable) -> int:
+    def want(self, value: Value, key: Hashable) -> int:
         value = to_storage(value, "bool") if value.dtype == "bool" else value.view(stored_as(value.dtype))
         self.dtypes.append(value.dtype)
-        self.wanted.setdefault(home, []).append((value, len(self.dtypes) - 1))
+        self.wanted.setdefault(key, []).append((value, len(self.dtypes) - 1))
         return len(self.dtypes) - 1
 
-    def segment(self, home: Hashable) -> Segment:
+    def segment(self, key: Hashable) -> Segment:
         inputs: list[int] = []
 
         def outside(node: Value) -> Value | None:
-            if node.op != "parameter" and self.homes.get(node.digest, home) == home:
+            if node.op != "parameter" and self.keys.get(node.digest, key) == key:
                 return None
             if node.op != "parameter" and node.digest not in self._registers:
-                self._registers[node.digest] = self.want(node, self.homes[node.digest])
+                self._registers[node.digest] = self.want(node, self.keys[node.digest])
             inputs.append(node.payload if node.op == "parameter" else self._registers[node.digest])
             given = parameter(len(inputs) - 1, self.dtypes[inputs[-1]])
             return ~given.equals(0) if node.dtype == "bool" else given.view(node.dtype)
 
-        values, outputs = zip(*self.wanted[home], strict=True)
+        values, outputs = zip(*self.wanted[key], strict=True)
         formulas = tuple(_formulas(values, outside))
-        return Segment(tuple(inputs), outputs, formulas, home.depends if isinstance(home, _Home) else None)
+        return Segment(tuple(inputs), outputs, formulas, key.depends if isinstance(key, _SegmentKey) else None)
 
 
-def cut(fusion: Value, parts_intervals: bool) -> Cut:
+def cut(fusion: Value, separates_intervals: bool) -> Cut:
     nodes = in_order(part for result in fusion.args for part in result.args)
     leaders = _leaders(nodes)
-    found = _by_dependence(nodes, fusion.payload, parts_intervals)
+    found = _by_dependence(nodes, fusion.payload, separates_intervals)
     distinct = dict.fromkeys(found.values())
-    homes: Mapping[str, Hashable] = found
+    keys: Mapping[str, Hashable] = found
     order: Sequence[Hashable] = sorted(distinct, key=lambda x: (x.depends is None, x.phase, len(x.depends or ())))
     is_long = len(nodes) > _MOST_NODES or len(set(leaders.values())) > _MOST_PRIMITIVES
-    if is_long or len({home.depends for home in distinct} - {None}) > _MOST_GROUPS or _tangled(nodes):
-        homes = _by_position(nodes, leaders)
-        order = list(dict.fromkeys(homes.values()))
-    cutter = _Cutter(fusion, homes)
+    if is_long or len({key.depends for key in distinct} - {None}) > _MOST_GROUPS or _costly_masks(nodes):
+        keys = _by_position(nodes, leaders)
+        order = list(dict.fromkeys(keys.values()))
+    cutter = _Cutter(fusion, keys)
     stored = [
         [cutter.want(to_storage(part, real_dtype(result.dtype)), None) for part in result.args]
         for result in fusion.args
@@ -197,5 +202,5 @@ def cut(fusion: Value, parts_intervals: bool) -> Cut:
         cutter.want(result.args[0], None) if result.payload != "store" and result.dtype in HALVES else registers[0]
         for result, registers in zip(fusion.args, stored, strict=True)
     ]
-    segments = [cutter.segment(home) for home in reversed([*order, None]) if home in cutter.wanted]
+    segments = [cutter.segment(key) for key in reversed([*order, None]) if key in cutter.wanted]
     return Cut(segments[::-1], cutter.dtypes, stored, unrounded)

@@ -3,37 +3,27 @@
 For an integer result it is a uint64, which wraps as every integer type does.
 """
 
-import math
 from collections.abc import Sequence
 
 from ...abi.launch_table import words
 from ...scalar.formats import FLOATS
-from ...scalar.value import Value, constant, fma, parameter, select
+from ...scalar.value import Value, constant, fma, parameter
 from ...te.formula import Expr, dtype_of
 from ..code import Code
 from ..emit import lanes_of
-from .arguments import to_storage
+from ..storage import to_storage
+from ..summation import corrected, plus
 
 
 def _word(dtype: str) -> str:
     return "float64" if dtype in FLOATS else "uint64"
 
 
-def _added(state: Sequence[Value], term: Sequence[Value]) -> list[Value]:
-    total = state[0] + term[0]
-    if len(state) == 1:
-        return [total]
-    taken = total - state[0]
-    error = (state[0] - (total - taken)) + (term[0] - taken)
-    return [total, state[1] + (error + term[1] if len(term) > 1 else error)]
-
-
 def _outcome(state: Sequence[Value], terms: Value, mean: bool) -> Value:
     plain = state[0] / terms if mean else state[0]
     if len(state) == 1:
         return plain
-    rest = (fma(-plain, terms, state[0]) + state[1]) / terms if mean else state[1]
-    return select(abs(rest) < math.inf, plain + rest, plain)  # an infinite term leaves NaN in the second word
+    return corrected(plain, (fma(-plain, terms, state[0]) + state[1]) / terms if mean else state[1])
 
 
 def _parameters(values: Sequence[Expr]) -> list[Value]:
@@ -45,7 +35,7 @@ def _parameters(values: Sequence[Expr]) -> list[Value]:
 def added(code: Code, state: Sequence[Expr], term: Sequence[Expr]) -> list[Expr]:
     """`term` is one element, or another partial sum."""
     parameters = _parameters(leaves := [*state, *term])
-    return code.compute(_added(parameters[: len(state)], parameters[len(state) :]), leaves, lanes_of(state[0]))
+    return code.compute(plus(parameters[: len(state)], *parameters[len(state) :]), leaves, lanes_of(state[0]))
 
 
 def outcome(code: Code, state: Sequence[Expr], terms: Expr, dtype: str, kind: str) -> Expr:

@@ -8,21 +8,18 @@ from tvm import tirx
 from ...te.formula import Expr, both, dtype_of
 from ...te.indices import DIVISIONS, ONE, Atom, Index, least, operation
 from ...te.symbols import written
+from ..code import integer
 from ..element import serial_loop
-from ..emit import Scope, allocate, any_lane, lanes_of, llvm, sequence, splat, vector_type
+from ..emit import Scope, allocate, any_lane, llvm, masked_load, masked_store, sequence, splat, vector_type
 from .nests import Leaf
-from .plans import SHUFFLED_STEPS, step_of
+from .vector_axes import SHUFFLED_STEPS, step_of
 
 _FAR = 2**30  # further than a vector's lanes reach, if each is less than _LONGEST_STEP from the next
 _LONGEST_STEP = 2**20
 
 
-def long(number: int) -> Expr:
-    return tirx.const(number, "int64")
-
-
 def span(first: Expr, count: int, step: Expr | None = None) -> Expr:
-    return tirx.Ramp(first, long(1) if step is None else step, count) if count > 1 else first
+    return tirx.Ramp(first, integer(1) if step is None else step, count) if count > 1 else first
 
 
 def _either(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
@@ -47,9 +44,7 @@ def _all_lanes(mask: Expr) -> Expr:
 
 
 def _masked_load(array: Expr, first: Expr, mask: Expr) -> Expr:
-    zeros = splat(tirx.const(0, str(array.dtype)), lanes_of(mask))
-    address = tirx.address_of(tirx.BufferLoad(array, [first]))
-    return tirx.call_llvm_intrin(zeros.ty, "llvm.masked.load", address, mask, zeros)
+    return masked_load(tirx.address_of(tirx.BufferLoad(array, [first])), mask, tirx.const(0, str(array.dtype)))
 
 
 class Lanes:
@@ -82,8 +77,8 @@ class Lanes:
     def _mask(self, condition: Index) -> Expr:
         step = step_of(condition, self.axis)
         if step is None or step.number is None or abs(step.number) >= _LONGEST_STEP:
-            return self.vector(condition) >= long(0)
-        first = tirx.Cast("int32", tirx.max(tirx.min(self.scalar(condition), long(_FAR)), long(-_FAR)))
+            return self.vector(condition) >= integer(0)
+        first = tirx.Cast("int32", tirx.max(tirx.min(self.scalar(condition), integer(_FAR)), integer(-_FAR)))
         return tirx.GE(splat(first, self.count), tirx.Ramp(tirx.const(0), tirx.const(-step.number), self.count))
 
     def read(self, leaf: Leaf, array: Expr | None, scope: Scope) -> Expr:
@@ -112,7 +107,7 @@ class Lanes:
         if step == ONE:
             some = _masked_load(array, first, mask)
         else:  # every array has a first element, even one that stands for an empty one
-            gathered = tirx.BufferLoad(array, [tirx.Select(mask, places, splat(long(0), self.count))])
+            gathered = tirx.BufferLoad(array, [tirx.Select(mask, places, splat(integer(0), self.count))])
             some = tirx.Select(mask, gathered, zeros)
         return some if step is None else _either(_all_lanes(mask), tirx.BufferLoad(array, [places]), some)
 
@@ -134,13 +129,12 @@ class Lanes:
             if self.active is None:
                 return whole
             address = tirx.address_of(tirx.BufferLoad(array, [first]))
-            some = tirx.call_llvm_intrin("void", "llvm.masked.store", value, address, self.active)
-            return tirx.IfThenElse(_all_lanes(self.active), whole, tirx.Evaluate(some))
+            return tirx.IfThenElse(_all_lanes(self.active), whole, masked_store(address, self.active, value))
         staged, lane = local_array(dtype_of(value).partition("x")[0], self.count), tirx.Var("lane", "int64")
         one = tirx.BufferStore(array, tirx.BufferLoad(staged, [lane]), [first + lane * self.scalar(step or ONE)])
-        spill = tirx.BufferStore(staged, value, [span(long(0), self.count)])
-        return sequence([allocate(staged), spill, serial_loop(lane, tirx.min(remaining, long(self.count)), one)])
+        spill = tirx.BufferStore(staged, value, [span(integer(0), self.count)])
+        return sequence([allocate(staged), spill, serial_loop(lane, tirx.min(remaining, integer(self.count)), one)])
 
 
 def local_array(dtype: str, count: int) -> Expr:
-    return tirx.decl_buffer((long(count),), dtype, "lanes", scope="local", data_alignment=8)
+    return tirx.decl_buffer((integer(count),), dtype, "lanes", scope="local", data_alignment=8)

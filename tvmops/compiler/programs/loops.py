@@ -5,28 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 
 from tvm import tirx
 
-from ...abi.kernels import storage_dtype
-from ...scalar.formats import HALVES
 from ...scalar.value import Value, expand, in_order, parameter, select, substitute
 from ...te.formula import Expr, both, dtype_of, is_very_long, working_bytes
 from ...te.indices import ZERO, Index, greatest, least, operation
 from ...te.ranges import Box, Range
+from ..code import integer
 from ..element import serial_loop
 from ..emit import Backend, Scope, allocate, any_lane
-from ..workload import rounded_to
-from .lanes import Lanes, local_array, long, span
+from ..storage import from_storage, rounded_to, stored_as, to_storage
+from .lanes import Lanes, local_array, span
 from .nests import Leaf, Nest
-from .plans import STRANDS, Plan, gathers, place_in, plans_for
 from .reductions import Reducer
+from .vector_axes import PARTIAL_RESULTS, VectorAxes, gathers, place_in, vector_axes_for
 
 _THREADS = 256
 _ROWS = 4
 _MOST_OPERATIONS_IN_ROWS = 24
 _SHORT_LOOP = 4  # not worth shortening
-
-
-def stored_as(dtype: str) -> str:
-    return "uint8" if dtype == "bool" else storage_dtype(dtype)
 
 
 def arrays_of(nest: Nest) -> dict[int, str]:
@@ -48,39 +43,39 @@ def function_of(nest: Nest, backend: Backend) -> Expr:
     }
     sizes = {name: tirx.Var(name, "int64") for name in sizes_of(nest)}
     body = None
-    for condition, plan in reversed(plans_for(nest)):
-        writer = _Writer(nest, plan, arrays, sizes, backend)
+    for condition, vector in reversed(vector_axes_for(nest)):
+        writer = _Writer(nest, vector, arrays, sizes, backend)
         written = writer.threads() if backend.on_gpu else writer.loops(list(nest.axes))
         body = written if body is None else tirx.IfThenElse(writer.lanes.scalar(condition) >= 0, written, body)
     return tirx.PrimFunc([*arrays.values(), *sizes.values()], body)
 
 
-def _vector_shape(nest: Nest, plan: Plan, backend: Backend) -> tuple[int, int]:
+def _vector_shape(nest: Nest, vector: VectorAxes, backend: Backend) -> tuple[int, int]:
     """How many lanes and rows are computed together."""
-    if backend.on_gpu or plan.lane is None:
+    if backend.on_gpu or vector.lane is None:
         return 1, 1
     expanded = expand(nest.formula)
-    rows = _ROWS if plan.row and len(in_order([expanded])) <= _MOST_OPERATIONS_IN_ROWS else 1
-    rows = min(rows, nest.axes[plan.row].extent.number or rows) if plan.row else 1
-    if plan.lane in nest.reduced:
-        return STRANDS, max(rows if backend.target.name == "avx512" else rows // 2, 1)
+    rows = _ROWS if vector.row and len(in_order([expanded])) <= _MOST_OPERATIONS_IN_ROWS else 1
+    rows = min(rows, nest.axes[vector.row].extent.number or rows) if vector.row else 1
+    if vector.lane in nest.reduced:
+        return PARTIAL_RESULTS, max(rows if backend.target.name == "avx512" else rows // 2, 1)
     register = backend.target.vector_bytes // max(working_bytes(nest.formula), 4)
-    is_short = (nest.axes[plan.lane].extent.number or 2 * register) <= register
+    is_short = (nest.axes[vector.lane].extent.number or 2 * register) <= register
     lacks_registers = rows > 1 and backend.target.name != "avx512"
-    single = is_short or lacks_registers or gathers(nest, plan.lane) or is_very_long(expanded)
+    single = is_short or lacks_registers or gathers(nest, vector.lane) or is_very_long(expanded)
     return register * (1 if single else 2), max(rows, 1)
 
 
 class _Writer:
-    """Follows one plan. Its methods lead from the outermost loop inwards, and `lanes` holds what is known there."""
+    """Writes a nest from the outermost loop inwards, for one choice of vector axes. `lanes` has the loops' values."""
 
     def __init__(
-        self, nest: Nest, plan: Plan, arrays: Mapping[int, Expr], sizes: Mapping[str, Expr], backend: Backend
+        self, nest: Nest, vector: VectorAxes, arrays: Mapping[int, Expr], sizes: Mapping[str, Expr], backend: Backend
     ) -> None:
-        self.nest, self.plan, self.arrays, self.backend = nest, plan, arrays, backend
-        count, self.row_count = _vector_shape(nest, plan, backend)
-        self.lanes = Lanes(sizes, plan.lane, count)
-        self.along = plan.lane in nest.reduced
+        self.nest, self.vector, self.arrays, self.backend = nest, vector, arrays, backend
+        count, self.row_count = _vector_shape(nest, vector, backend)
+        self.lanes = Lanes(sizes, vector.lane, count)
+        self.along = vector.lane in nest.reduced
         self.rows: list[dict[str, Index]] = [{}]
         self.pending, self.is_masked = list(nest.where), False
 
@@ -97,15 +92,15 @@ class _Writer:
         total = self.lanes.scalar(self.nest.axes.volume)
         body = tirx.IfThenElse(number < total, scope.before(self._elements()), None)
         for var, extent, tag in (
-            (thread, long(_THREADS), "threadIdx.x"),
+            (thread, integer(_THREADS), "threadIdx.x"),
             (block, tirx.truncdiv(total + (_THREADS - 1), _THREADS), "blockIdx.x"),
         ):
             binding = tirx.IterVar(None, tirx.Var(tag, "int64"), tirx.IterVar.ThreadIndex, tag)
-            body = tirx.For(var, long(0), extent, tirx.ForKind.THREAD_BINDING, body, binding)
+            body = tirx.For(var, integer(0), extent, tirx.ForKind.THREAD_BINDING, body, binding)
         return body
 
     def _step(self, name: str) -> int:
-        return self.lanes.count if name == self.lanes.axis else self.row_count if name == self.plan.row else 1
+        return self.lanes.count if name == self.lanes.axis else self.row_count if name == self.vector.row else 1
 
     def loops(self, names: Sequence[str]) -> Expr:
         if not names:
@@ -127,7 +122,7 @@ class _Writer:
         return [self.nest.loops[axis].last - Index.of(axis)]
 
     def _elements(self) -> Expr:
-        nest, lanes, row, scope = self.nest, self.lanes, self.plan.row, self._scope()
+        nest, lanes, row, scope = self.nest, self.lanes, self.vector.row, self._scope()
         if row and self.row_count > 1:  # rows past the end repeat the last
             self.rows = [{row: Index.of(f"{row}_{i}")} for i in range(self.row_count)]
             for i in range(self.row_count):
@@ -140,8 +135,8 @@ class _Writer:
         stored.active = lanes.active
         work = self._scope(lanes=stored.count)
         results = self._reduced(scope, work) if nest.reduction else self._terms(work)
-        remaining = stored.scalar(nest.axes[stored.axis].extent - Index.of(stored.axis)) if stored.axis else long(1)
-        values = [self._emit(work, _as_stored(result, nest.dtype)) for result in results]
+        remaining = stored.scalar(nest.axes[stored.axis].extent - Index.of(stored.axis)) if stored.axis else integer(1)
+        values = [self._emit(work, to_storage(rounded_to(result, nest.dtype), nest.dtype)) for result in results]
         stores = [
             stored.write(self.arrays[nest.array], place_in(nest).where(row), value, remaining)
             for row, value in zip(self.rows, values, strict=True)
@@ -159,10 +154,7 @@ class _Writer:
             if leaf.array is None:
                 return _taken_in(scope, self.lanes.read(leaf, None, scope))
             own = leaf._replace(guard=tuple(each for each in leaf.guard if each not in self.nest.where))
-            stored = _taken_in(scope, self.lanes.read(own, self.arrays[leaf.array], scope))
-            if leaf.dtype in HALVES:
-                return stored.view(leaf.dtype).astype("float32")
-            return ~stored.equals(0) if leaf.dtype == "bool" else stored
+            return from_storage(_taken_in(scope, self.lanes.read(own, self.arrays[leaf.array], scope)), leaf.dtype)
 
         return [
             substitute(self.nest.formula, {i: value_of(leaf.where(row)) for i, leaf in enumerate(self.nest.leaves)})
@@ -171,7 +163,7 @@ class _Writer:
 
     def _reduced(self, scope: Scope, after: Scope) -> list[Value]:
         """Puts the reduction in one scope, and returns each row's result in the other."""
-        nest, count = self.nest, STRANDS if self.along else self.lanes.count
+        nest, count = self.nest, PARTIAL_RESULTS if self.along else self.lanes.count
         reducer = Reducer(nest.reduction or "", nest.formula.dtype)
         partials = [[local_array(value.dtype, count) for value in reducer.start] for _ in self.rows]
         arrays = [array for partial in partials for array in partial]
@@ -190,8 +182,12 @@ class _Writer:
             if self.is_masked:
                 active = _taken_in(inner, self.lanes.active)
                 terms = [select(active, term, reducer.neutral) for term in terms]
-            strand = self.along and self.backend.on_gpu
-            place = self.lanes.values[self.plan.lane or ""] & long(STRANDS - 1) if strand else span(long(0), count)
+            by_turn = self.along and self.backend.on_gpu
+            place = (
+                self.lanes.values[self.vector.lane or ""] & integer(PARTIAL_RESULTS - 1)
+                if by_turn
+                else span(integer(0), count)
+            )
             return update(place, inner, lambda row, partial: reducer.added(partial, terms[row]))
 
         def fold(distance: int, first: Expr, lanes: int) -> Expr:
@@ -199,18 +195,18 @@ class _Writer:
             others = [_read(inner, partial, span(first + distance, lanes)) for partial in partials]
             return update(span(first, lanes), inner, lambda row, partial: reducer.joined(partial, others[row]))
 
-        order = sorted(nest.reduced, key=lambda name: name == self.plan.lane)
+        order = sorted(nest.reduced, key=lambda name: name == self.vector.lane)
         scope.statements += [*map(allocate, arrays), self._over(count, clear), self._level(order, add)]
         while self.along and (count := count // 2):
             scope.statements.append(self._over(count, functools.partial(fold, count)))
-        return [reducer.result(_read(after, partial, span(long(0), after.lanes))) for partial in partials]
+        return [reducer.result(_read(after, partial, span(integer(0), after.lanes))) for partial in partials]
 
     def _over(self, count: int, body: Callable[[Expr, int], Expr]) -> Expr:
         """So many partial results, as one vector or one after another."""
         if not self.backend.on_gpu or count == 1:
-            return body(long(0), count)
-        strand = tirx.Var("strand", "int64")
-        return serial_loop(strand, long(count), body(strand, 1))
+            return body(integer(0), count)
+        number = tirx.Var("partial", "int64")
+        return serial_loop(number, integer(count), body(number, 1))
 
     def _level(self, names: Sequence[str], innermost: Callable[[], Expr]) -> Expr:
         """The loops of a reduction. Each condition is tested as soon as its variables have their values."""
@@ -253,7 +249,3 @@ def _taken_in(scope: Scope, leaf: Expr) -> Value:
 
 def _read(scope: Scope, partial: Sequence[Expr], place: Expr) -> list[Value]:
     return [_taken_in(scope, tirx.BufferLoad(array, [place])) for array in partial]
-
-
-def _as_stored(value: Value, dtype: str) -> Value:
-    return value.astype("uint8") if dtype == "bool" else rounded_to(value, dtype).view(storage_dtype(dtype))

@@ -1,14 +1,13 @@
 """The arithmetic of reductions. A sum of floats is carried in about twice their precision, and rounded at the end."""
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 
-from ...scalar.errorless import two_sum
 from ...scalar.formats import FORMATS
-from ...scalar.value import Value, constant, select
+from ...scalar.value import Value, constant
 from ...te.formula import maximum, minimum
 from ...te.stages import neutral_element
+from ..summation import corrected, plus
 
 _COMBINE: dict[str, Callable[[Value, Value], Value]] = {
     "sum": operator.add,
@@ -35,11 +34,10 @@ class Reducer:
     def joined(self, partial: Sequence[Value], other: Sequence[Value]) -> list[Value]:
         if len(partial) == 1:
             return [self.combine(partial[0], other[0])]
-        total, error = two_sum(partial[0], other[0])
-        return [total, sum(other[1:], partial[1] + error)]
+        total, error = plus(partial, other[0])
+        return [total, sum(other[1:], error)]
 
     def result(self, partial: Sequence[Value]) -> Value:
         if len(partial) == 1:
             return ~partial[0].equals(0) if self.dtype == "bool" else partial[0].astype(self.dtype)
-        total, error = partial
-        return select(abs(error) < math.inf, total + error, total)
+        return corrected(*partial)

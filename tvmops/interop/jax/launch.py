@@ -15,13 +15,13 @@ import numpy as np
 from ...abi import dlpack
 from ...abi.errors import TvmopsError
 from ...abi.ffi import tvm_ffi
+from ...abi.ffi_layout import ArrayObject, DLTensor, TypeIndex
 from ...abi.forks import fork_waits
 from ...abi.xla_frame import HANDLER, KERNELS, Base, Header
 from ...runtime.modules import Compiled, chosen_modules
 from ...runtime.threads import threads_in_advance
 
 TARGET = "tvmops"
-_NONE, _INTEGER, _FLOAT, _TENSOR, _ARRAY = 0, 1, 3, 7, 71  # TVMFFITypeIndex
 
 _entries: dict[tuple[str, str], tuple[Any, Compiled]] = {}
 _lock = threading.Lock()
@@ -88,34 +88,37 @@ class _Image:
         self.words[place] = 8 * target
         self.patches += [place, Base.IMAGE]
 
+    def _structure(self, structure: ctypes.Structure) -> int:
+        return self._append(*memoryview(bytes(structure)).cast("q"))
+
     def _tensor(self, view: View) -> int:
-        """A DLTensor."""
         if view not in self._tensors:
-            dtype, rank = tvm_ffi.dtype(view.dtype), len(view.shape)
-            kind = rank | (dtype.type_code | dtype.bits << 8 | dtype.lanes << 16) << 32
-            strides = [math.prod(view.shape[axis + 1 :]) for axis in range(rank)]
+            dtype, ndim = tvm_ffi.dtype(view.dtype), len(view.shape)
             device = dlpack.CUDA if self._on_gpu else dlpack.CPU
-            start = self._tensors[view] = self._append(view.offset, device, kind, 0, 0, 0, *view.shape, *strides)
-            self.patches += [start, view.buffer, start + 1, Base.GPU]
-            self._point(start + 3, start + 6)
-            self._point(start + 4, start + 6 + rank)
+            tensor = DLTensor(view.offset, device, 0, ndim, dtype.type_code, dtype.bits, dtype.lanes)
+            start = self._tensors[view] = self._structure(tensor)
+            self.patches += [start, view.buffer, start + DLTensor.device_id.offset // 8, Base.GPU]
+            strides = [math.prod(view.shape[axis + 1 :]) for axis in range(ndim)]
+            self._point(start + DLTensor.shape.offset // 8, self._append(*view.shape))
+            self._point(start + DLTensor.strides.offset // 8, self._append(*strides))
         return self._tensors[view]
 
     def _array(self, numbers: Sequence[int]) -> int:
-        """A TVMFFIObject that is never freed, and a TVMFFISeqCell."""
-        start = self._append(1 | 1 << 32, _ARRAY, 0, 0, len(numbers), len(numbers), 0)
-        self._point(start + 3, self._append(*(word for number in numbers for word in (_INTEGER, number))))
+        """With a reference that is never given up, so that nothing frees it."""
+        start = self._structure(ArrayObject(1, 1, TypeIndex.ARRAY, size=len(numbers), capacity=len(numbers)))
+        items = self._append(*(word for number in numbers for word in (TypeIndex.INT, number)))
+        self._point(start + ArrayObject.data.offset // 8, items)
         return start
 
     def put(self, place: int, argument: Argument) -> None:
         """A TVMFFIAny."""
         if isinstance(argument, tuple):
-            self.words[place] = _TENSOR if isinstance(argument, View) else _ARRAY
+            self.words[place] = TypeIndex.DL_TENSOR if isinstance(argument, View) else TypeIndex.ARRAY
             self._point(place + 1, self._tensor(argument) if isinstance(argument, View) else self._array(argument))
         elif isinstance(argument, float):
-            self.words[place : place + 2] = _FLOAT, *struct.unpack("q", struct.pack("d", argument))
+            self.words[place : place + 2] = TypeIndex.FLOAT, *struct.unpack("q", struct.pack("d", argument))
         else:
-            self.words[place : place + 2] = (_NONE, 0) if argument is None else (_INTEGER, argument)
+            self.words[place : place + 2] = (TypeIndex.NONE, 0) if argument is None else (TypeIndex.INT, argument)
 
 
 def attributes(

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ...abi.dtypes import dtype_named
-from ...abi.targets import Target
-from ...api.libraries import library_for
-from ...runtime.binding import Slot, bind
-from ...runtime.cpu import empty_aligned, exported
-from ...runtime.modules import Compiled
+from ..abi.dtypes import dtype_named
+from ..abi.targets import Target
+from ..api.libraries import library_for
+from ..runtime.binding import Slot, bind
+from ..runtime.cpu import empty_aligned, exported
+from ..runtime.modules import Compiled
 
 
 class HostMemory:

@@ -1,4 +1,4 @@
-"""A compiled graph of stages: what it asks of its arguments, and how it runs its kernels."""
+"""Compiled `te.compute` stages: checks the arguments, and runs the kernels."""
 
 import functools
 import math
@@ -11,23 +11,24 @@ from typing import Any, NamedTuple
 import tvm_ffi
 from tvm import te, tirx
 
-from ...abi.digests import digest
-from ...abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
-from ...runtime.host import this_host
-from ...runtime.modules import best_target, runnable_targets
-from ...scalar.formats import FLOATS, SIGNED, UNSIGNED
-from ...te.formula import dtype_of
-from ...te.indices import Index
-from ...te.operators import Tensor
-from ...te.stages import stages_under
-from ...te.symbols import Symbols
-from .. import toolchain
-from ..lower import Unscheduled
-from ..objects import Unit
-from .loops import arrays_of, function_of, sizes_of, stored_as
+from ..abi.digests import digest
+from ..abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
+from ..compiler import toolchain
+from ..compiler.lower import Unscheduled
+from ..compiler.objects import Unit
+from ..compiler.programs.loops import arrays_of, function_of, sizes_of
+from ..compiler.programs.nests import inlined, nest_of
+from ..compiler.programs.vector_axes import flattened
+from ..compiler.storage import stored_as
+from ..runtime.host import this_host
+from ..runtime.modules import best_target, runnable_targets
+from ..scalar.formats import FLOATS, SIGNED, UNSIGNED
+from ..te.formula import dtype_of
+from ..te.indices import Index
+from ..te.operators import Tensor
+from ..te.stages import stages_under
+from ..te.symbols import Symbols
 from .memory import HostMemory, memory_for
-from .nests import inlined, nest_of
-from .plans import flattened
 from .sizes import negative_divisor, solved, stray_index
 
 
@@ -46,16 +47,16 @@ def _loaded(unit: Unit) -> Any:
         return tvm_ffi.load_module(library)
 
 
-class _Step(NamedTuple):
+class _Launch(NamedTuple):
     symbol: str
     arrays: dict[int, str]
     """The type in which the kernel takes each. It writes the last."""
     sizes: list[str]
-    spent: list[int]
+    last_used: list[int]
     """The arrays that nothing needs afterwards."""
 
 
-class Program:
+class Executable:
     """Call it with one array for each input. It returns a list with one array for each output."""
 
     def __init__(self, inputs: Sequence[Any], outputs: Sequence[Tensor], target: Target) -> None:
@@ -77,13 +78,13 @@ class Program:
         results = {self._numbers[tensor.op] for tensor in self.outputs}
         nests = [flattened(nest, self._shapes) for nest in inlined(self._nests, results)]
         last_use = {array: nest.array for nest in nests for array in arrays_of(nest) if array not in results}
-        self._steps, functions = [], {}
+        self._launches, functions = [], {}
         for nest in nests:
             arrays = {array: stored_as(dtype) for array, dtype in arrays_of(nest).items()}
-            spent = [array for array in arrays if last_use.get(array) == nest.array]
-            self._steps.append(_Step(f"stage{nest.array}", arrays, sizes_of(nest), spent))
+            last_used = [array for array in arrays if last_use.get(array) == nest.array]
+            self._launches.append(_Launch(f"stage{nest.array}", arrays, sizes_of(nest), last_used))
             content = digest(nest.content())
-            functions[self._steps[-1].symbol] = Unscheduled(content, functools.partial(function_of, nest))
+            functions[self._launches[-1].symbol] = Unscheduled(content, functools.partial(function_of, nest))
         self.unit = Unit(target, functions, (*CUDA_ARCHITECTURES, PTX) if target.device == "cuda" else ())
         self.library: Any = None
 
@@ -105,13 +106,13 @@ class Program:
         def argument(number: int, dtype: str) -> Any:
             return memory.flat(values[number] if math.prod(shapes[number]) else memory.empty((1,), dtype), dtype)
 
-        for step in self._steps:
-            *_, result = step.arrays
+        for launch in self._launches:
+            *_, result = launch.arrays
             values[result] = memory.empty(shapes[result], str(self._tensors[result].dtype))
             if math.prod(shapes[result]):
-                vectors = [argument(number, dtype) for number, dtype in step.arrays.items()]
-                memory.launch(self.library[step.symbol], vectors, [sizes[name] for name in step.sizes])
-            for number in step.spent:
+                vectors = [argument(number, dtype) for number, dtype in launch.arrays.items()]
+                memory.launch(self.library[launch.symbol], vectors, [sizes[name] for name in launch.sizes])
+            for number in launch.last_used:
                 del values[number]
         return [memory.result(values[self._numbers[tensor.op]]) for tensor in self.outputs]
 
@@ -174,13 +175,13 @@ def _as_input(memory: HostMemory, tensor: Tensor, array: Any) -> Any:
     return memory.ready(array)
 
 
-def compile(inputs: Sequence[Any], outputs: Sequence[Tensor], target: str = "cpu") -> Program:
+def compile(inputs: Sequence[Any], outputs: Sequence[Tensor], target: str = "cpu") -> Executable:
     """Compile `te.compute` stages for this CPU or for CUDA, with every float operation done as written.
 
     `inputs` are placeholders, and integer variables that no shape determines.
     """
     inputs, outputs = ([each] if isinstance(each, te.Tensor) else each for each in (inputs, outputs))
-    program = Program(inputs, outputs, _target_named(target.strip().lower()))
+    program = Executable(inputs, outputs, _target_named(target.strip().lower()))
     if program.unit.functions:
         program.library = _loaded(program.unit)
     return program

@@ -1,4 +1,4 @@
-"""Chooses which loop of a nest runs in vectors. The order of a sum follows from it, so no target has a say."""
+"""Chooses which loop of a nest runs in vectors. That fixes a sum's order, so it is the same on every target."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ from ...te.indices import ONE, ZERO, Index, greatest, offset_of
 from ...te.ranges import Box, Range
 from .nests import Leaf, Nest
 
-STRANDS = 16
+PARTIAL_RESULTS = 16
 """A reduction that is vectorised along one of its own axes has so many partial results."""
 SHUFFLED_STEPS = tuple(map(Index.of, (-1, 2, 3, 4)))
 """Lanes so far apart are loaded together with what lies between them."""
@@ -18,7 +18,7 @@ _GATHER_COST = 8  # in loads of a vector
 _FOLD_COST = 12
 
 
-class Plan(NamedTuple):
+class VectorAxes(NamedTuple):
     lane: str | None
     """The axis that runs in vectors."""
     row: str | None = None
@@ -85,7 +85,7 @@ def gathers(nest: Nest, lane: str) -> int:
 
 
 def _cost(nest: Nest, lane: str) -> int:
-    """Of one vector."""
+    """The cost of one vector, if this axis is the lanes'."""
     scatters = lane in nest.axes and step_of(place_in(nest), lane) != ONE
     shuffles = sum(step_of(leaf.indices[0], lane) in SHUFFLED_STEPS for leaf in nest.loads)
     return 2 + shuffles + _GATHER_COST * gathers(nest, lane) + scatters * (1 if nest.reduction else _GATHER_COST)
@@ -93,19 +93,19 @@ def _cost(nest: Nest, lane: str) -> int:
 
 def _best(nest: Nest, box: Box) -> str | None:
     def cost_of_an_element(name: str) -> float:
-        extent = max(box[name].extent.number or STRANDS, 1)
-        return _cost(nest, name) * math.ceil(extent / STRANDS) / extent
+        extent = max(box[name].extent.number or PARTIAL_RESULTS, 1)
+        return _cost(nest, name) * math.ceil(extent / PARTIAL_RESULTS) / extent
 
     return min(reversed(box), key=cost_of_an_element, default=None)
 
 
 def _work(nest: Nest, lane: str) -> Index:
     others = Box({name: span for name, span in nest.loops.items() if name != lane})
-    work = others.volume * ((nest.loops[lane].extent + (STRANDS - 1)) // STRANDS) * _cost(nest, lane)
+    work = others.volume * ((nest.loops[lane].extent + (PARTIAL_RESULTS - 1)) // PARTIAL_RESULTS) * _cost(nest, lane)
     return work + nest.axes.volume * _FOLD_COST * (lane in nest.reduced)
 
 
-def _plan(nest: Nest, lane: str | None) -> Plan:
+def _vector_axes(nest: Nest, lane: str | None) -> VectorAxes:
     varying = [leaf.indices[0] for leaf in nest.loads if lane in leaf.indices[0].names]
     rows = [name for name in nest.axes if name != lane and not any(name in each.names for each in nest.where)]
     rows = [name for name in rows if any(name not in index.names for index in varying)]
@@ -113,16 +113,16 @@ def _plan(nest: Nest, lane: str | None) -> Plan:
     def shared(name: str) -> int:
         return sum(name not in index.names for index in varying)
 
-    return Plan(lane, max(reversed(rows), key=shared, default=None) if nest.reduced else None)
+    return VectorAxes(lane, max(reversed(rows), key=shared, default=None) if nest.reduced else None)
 
 
-def plans_for(nest: Nest) -> list[tuple[Index, Plan]]:
-    """The first whose condition on the sizes holds is to be used."""
+def vector_axes_for(nest: Nest) -> list[tuple[Index, VectorAxes]]:
+    """Choices, each with a condition on the sizes. The first whose condition holds is to be used."""
     across, along = _best(nest, nest.axes), _best(nest, nest.reduced)
     if across is None or along is None:
-        return [(ZERO, _plan(nest, across or along))]
+        return [(ZERO, _vector_axes(nest, across or along))]
     saving = _work(nest, along) - _work(nest, across)
     if saving.number is None and gathers(nest, across) == gathers(nest, along):
-        return [(saving, _plan(nest, across)), (ZERO, _plan(nest, along))]
-    usual = saving.where(dict.fromkeys(saving.names, Index.of(4 * STRANDS)))
-    return [(ZERO, _plan(nest, across if (usual.number or 0) >= 0 else along))]
+        return [(saving, _vector_axes(nest, across)), (ZERO, _vector_axes(nest, along))]
+    usual = saving.where(dict.fromkeys(saving.names, Index.of(4 * PARTIAL_RESULTS)))
+    return [(ZERO, _vector_axes(nest, across if (usual.number or 0) >= 0 else along))]

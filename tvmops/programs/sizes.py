@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from ...te.indices import DIVISIONS, Index
-from ...te.ranges import Box, Range
-from .nests import Leaf, Nest
+from ..compiler.programs.nests import Leaf, Nest
+from ..te.indices import DIVISIONS, Index
+from ..te.ranges import Box, Range
 
 _MOST_BOXES = 400  # to search for one stray load
 
