@@ -31,6 +31,11 @@ def _compiler_digest() -> str:
     return digest(source_digest(), tvm.__version__, tvm_ffi.__version__)
 
 
+def object_path(target: Target, *contents: object) -> Path:
+    """Where the cache keeps what this compiler makes of the contents."""
+    return home() / "objects" / target.name / f"{digest(*contents, _compiler_digest())}.o"
+
+
 @dataclass(frozen=True)
 class Unit:
     """Scheduled functions, by symbol, that are compiled together."""
@@ -44,7 +49,7 @@ class Unit:
     def path(self) -> Path:
         contents = sorted((symbol, content_of(function)) for symbol, function in self.functions.items())
         tools = (self.architectures, nvrtc.require(), platform.machine()) if self.target.device == "cuda" else ()
-        return home() / "objects" / self.target.name / f"{digest(contents, tools, _compiler_digest())}.o"
+        return object_path(self.target, contents, tools)
 
     def compile(self) -> Path:
         """The object file, made if it is not there yet."""

@@ -9,11 +9,9 @@ import tvm_ffi
 from tvm import tirx
 from tvm.tirx.build import tir_to_runtime
 
-from ..abi.digests import digest, source_digest
 from ..abi.dlpack import CUDA
 from ..abi.drafts import draft_of
 from ..abi.ffi_layout import ErrorObject
-from ..abi.manifest import home
 from ..abi.targets import Target
 from ..abi.xla_frame import HANDLER, KERNELS, Base, Header
 from ..te.formula import Expr
@@ -21,6 +19,7 @@ from .code import Code, choice, equal, integer
 from .emit import Backend
 from .lower import tvm_target
 from .object_code import object_code
+from .objects import object_path
 
 API_VERSION = (0, 3)
 WORDS = {
@@ -249,8 +248,7 @@ def _primitives_module(target: Target, scratch: Path) -> Any:
 def handler_objects(target: Target) -> list[Path]:
     """What to link into a target's module, from the object cache. A CUDA module needs nothing."""
     parts = {"handler": _handler_module, "primitives": _primitives_module} if target.device == "cpu" else {}
-    key = digest(source_digest(), tvm.__version__)
-    paths = [home() / "objects" / target.name / f"xla-{part}-{key}.o" for part in parts]
+    paths = [object_path(target, "xla", part) for part in parts]
     for path, module_for in zip(paths, parts.values(), strict=True):
         if not path.exists():
             with draft_of(path) as draft:

@@ -94,7 +94,7 @@ class Addressing:
 
     def step(self, places: Expr) -> "Step":
         """On the host."""
-        return Step(places, *map(self.code.named, (int32(least(places, _LONGEST_RUN)), places * self.stride)))
+        return Step(places, *map(self.code.let, (int32(least(places, _LONGEST_RUN)), places * self.stride)))
 
     def along_first_axis(self, place: Expr) -> Expr:
         return self.read.source + place * self.stride
