@@ -23,17 +23,17 @@ class DLTensor(Structure):
     )
 
 
-class _Object(Structure):
-    _fields_ = (("strong_count", c_int32), ("weak_count", c_int32), ("type_index", c_int64), ("deleter", c_int64))
+_HEADER = (("strong_count", c_int32), ("weak_count", c_int32), ("type_index", c_int64), ("deleter", c_int64))
+"""The start of every object."""
 
 
-class TensorObject(_Object):
-    _fields_ = (("tensor", DLTensor),)
+class TensorObject(Structure):
+    _fields_ = (*_HEADER, ("tensor", DLTensor))
 
 
-class ArrayObject(_Object):
-    _fields_ = (("data", c_int64), ("size", c_int64), ("capacity", c_int64), ("data_deleter", c_int64))
+class ArrayObject(Structure):
+    _fields_ = (*_HEADER, ("data", c_int64), ("size", c_int64), ("capacity", c_int64), ("data_deleter", c_int64))
 
 
-class ErrorObject(_Object):
-    _fields_ = (("kind", c_int64), ("kind_size", c_int64), ("message", c_int64))
+class ErrorObject(Structure):
+    _fields_ = (*_HEADER, ("kind", c_int64), ("kind_size", c_int64), ("message", c_int64))

@@ -68,7 +68,8 @@ def seal(
 
     A pair of vectors becomes one array with its parts interleaved. The array of `order` may have a single element.
     """
-    stages, arrays, places = [part for result in results for part in parts_of(result)], [], {}
+    stages, arrays = [part for result in results for part in parts_of(result)], []
+    places: dict[Any, tuple[Tensor, int, int]] = {}
     for argument in arguments:
         first, *_ = parts = parts_of(argument)
         shape = [te.var("orders", "int64")] if first is order else _stored_shape(argument)
@@ -121,7 +122,7 @@ def _placeholders(kernel: Kernel) -> tuple[list[Operand], list[Expr]]:
 def workload(kernel: Kernel) -> Any:
     """Its one block is named "out"."""
     signature, (inputs, scalars) = kernel.signature, _placeholders(kernel)
-    options = {"words": width(kernel.dtype) // width(str(inputs[0].dtype))} if signature.core_axes else {}
+    options = {"words": width(kernel.dtype) // width(str(parts_of(inputs[0])[0].dtype))} if signature.core_axes else {}
     values = function_for(kernel.operator)(*inputs, *scalars, **options)
     heads = [te.placeholder(values.shape, values.dtype, "dy")] if kernel.mode == "vjp" else []
 

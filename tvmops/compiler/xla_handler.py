@@ -234,8 +234,8 @@ def _handler_module(target: Target, scratch: Path) -> Any:
         written = tirx.PrimFunc(names, code.finished(), tvm.ir.PrimType("int32"))
         return written.with_attr({"global_symbol": symbol, "target": tvm_target(target)})
 
-    parts = {"tvmops_xla_serve": (4, _Handler), "tvmops_xla_help": (1, _help)}
-    module = tvm.IRModule({symbol: function(symbol, *part) for symbol, part in parts.items()})
+    serve, helper = function("tvmops_xla_serve", 4, _Handler), function("tvmops_xla_help", 1, _help)
+    module = tvm.IRModule({"tvmops_xla_serve": serve, "tvmops_xla_help": helper})
     return tir_to_runtime(tirx.transform.LowerIntrin()(module), {}, tvm_target(target))
 
 

@@ -274,10 +274,10 @@ class Lifter:
             return ~args[0]
         if type(expr) in _BINARY:
             return _BINARY[type(expr)](*args)
-        if (name := name_of(expr)) in _PRIMITIVES:
-            return apply(_PRIMITIVES[name], args, dtype)
-        if name in _FUNCTIONS:
+        if (name := name_of(expr)) in _FUNCTIONS:
             return _FUNCTIONS[name](*args)
+        if name in _PRIMITIVES:
+            return apply(_PRIMITIVES[name], args, dtype)
         raise NotImplementedError(f"{name} is not supported in a tensor expression")
 
     def _branch(self, *parts: Expr, guard: Expr | None) -> Value:

@@ -1,4 +1,7 @@
-"""TVM's `sigmoid` and `tanh`, with derivatives that keep their digits in the tails."""
+"""TVM's `sigmoid` and `tanh`, with derivatives that keep their digits in the tails.
+
+This tanh is not the operator of that name, whose last bit can differ.
+"""
 
 from ..ops.exp_log import exp, expm1
 from ..scalar.formats import Grade
@@ -22,4 +25,4 @@ def _tanh(x: Value, grade: Grade) -> Value:
 
 bell: Primitive = Primitive("sigmoid_slope", _bell, lambda x: -bell(x) * tanh(x * 0.5))
 sigmoid = Primitive("sigmoid", _sigmoid, bell)
-tanh: Primitive = Primitive("tanh", _tanh, lambda x: bell(x * 2.0) * 4.0)
+tanh: Primitive = Primitive("tirx.tanh", _tanh, lambda x: bell(x * 2.0) * 4.0)
