@@ -1,6 +1,6 @@
 """What a schedule may know of a block, and how it states a choice."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import tvm
@@ -12,7 +12,18 @@ from ..te.formula import Expr, is_very_long, operations_in, stores_of, together,
 
 _Option = TypeVar("_Option")
 LONG_FORMULA = 10
-_LENGTHS: dict[str, tuple[int, bool]] = {}  # a search schedules one formula many times
+
+
+def cached_by_digest(function: Callable[..., _Option]) -> Callable[..., _Option]:
+    """For a function of a formula and any hashable values. A search schedules one formula many times."""
+    known: dict[Any, _Option] = {}
+
+    def cached(formula: Value, *others: Any) -> _Option:
+        if (key := (formula.digest, others)) not in known:
+            known[key] = function(formula, *others)
+        return known[key]
+
+    return cached
 
 
 class Choose(Protocol):
@@ -50,12 +61,11 @@ def is_interleaved(array: Any, block: Any) -> bool:
     )
 
 
-def length_of(formulas: Sequence[Value]) -> tuple[int, bool]:
-    """How many operations they take together, and whether that is very long."""
-    if (key := together(formulas).digest) not in _LENGTHS:
-        expanded = without_intervals(expand(together(formulas))).args
-        _LENGTHS[key] = operations_in(*expanded), is_very_long(*expanded)
-    return _LENGTHS[key]
+@cached_by_digest
+def length_of(results: Value) -> tuple[int, bool]:
+    """How many operations formulas take `together`, and whether that is very long."""
+    expanded = without_intervals(expand(results)).args
+    return operations_in(*expanded), is_very_long(*expanded)
 
 
 class Facts(NamedTuple):
@@ -70,7 +80,7 @@ class Facts(NamedTuple):
         block = schedule.get(block)
         formulas, _ = formulas_of(block)
         narrowest = min(width(str(region.source.dtype)) for region in (*block.reads, *block.writes))
-        return cls(narrowest // 8, working_bytes(*formulas), *length_of(formulas))
+        return cls(narrowest // 8, working_bytes(*formulas), *length_of(together(formulas)))
 
     @property
     def is_long(self) -> bool:

@@ -1,13 +1,13 @@
 """The CPU schedule: serial outer loops, the last axis in vectors of several registers, and the intervals."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
 from ..scalar.value import Value, expand, in_order, usual_operands
 from ..te.formula import is_very_long, together
-from .choices import Choose, Facts, formulas_of, is_plain, preferring
+from .choices import Choose, Facts, cached_by_digest, formulas_of, is_plain, preferring
 
 # A polynomial is one long chain of dependent operations. Interleaving several registers fills the gaps in it.
 INTERLEAVE = {"avx512": 4, "avx2": 2, "x86-64": 4, "aarch64": 2}
@@ -21,8 +21,6 @@ _DIVISION = 4  # operations
 # The cycles that Intel's divider takes for 512 bits. The other figures follow llvm-mca's model of Skylake.
 _SLOW_DIVIDER = {("div", "float32"): 11, ("sqrt", "float32"): 19, ("div", "float64"): 16, ("sqrt", "float64"): 31}
 _REFINED_ROOT, _CYCLES_PER_OPERATION = 16, 0.65
-_DIVIDING: dict[str, "_Dividing"] = {}
-_ARRANGEMENTS: dict[tuple[str, str], list[str]] = {}
 
 
 def _operations(target: Target, *formulas: Value) -> int:
@@ -38,7 +36,9 @@ def _operations(target: Target, *formulas: Value) -> int:
     return sum(_DIVISION if op in ("div", "sqrt") else 1 for op in counted)
 
 
-def _arrangements(target: Target, results: Value) -> list[str]:
+@cached_by_digest
+def arrangements(results: Value, target: Target) -> list[str]:
+    """The options of `compiler/loop_cpu.py`. The default sorts if that pays even in the costliest interval."""
     whole = expand(results)
     if len(parts := cases(whole)) == 1:
         return ["all"]
@@ -52,21 +52,9 @@ def _arrangements(target: Target, results: Value) -> list[str]:
     return preferring("sort" if saved >= cost else "branch", ["sort", "branch", "all"])
 
 
-def arrangements(target: Target, formulas: Sequence[Value]) -> list[str]:
-    """The options of `compiler/loop_cpu.py`. The default sorts if that pays even in the costliest interval."""
-    results = together(formulas)
-    if (key := (target.name, results.digest)) not in _ARRANGEMENTS:
-        _ARRANGEMENTS[key] = _arrangements(target, results)
-    return _ARRANGEMENTS[key]
-
-
-class _Dividing(NamedTuple):
-    options: list[str]
-    on_slow_divider: str
-
-
-def _dividing(formula: Value) -> _Dividing:
-    """The ways to divide on AVX-512. In narrower registers, no divider takes longer than a refined estimate does."""
+@cached_by_digest
+def _dividing(formula: Value) -> tuple[list[str], str]:
+    """The ways to divide on AVX-512, and the best for a slow divider. In narrower registers no divider is slow."""
 
     def slow_steps(formula: Value) -> list[Value]:
         return [node for node in in_order([formula], usual_operands) if (node.op, node.dtype) in _SLOW_DIVIDER]
@@ -79,13 +67,10 @@ def _dividing(formula: Value) -> _Dividing:
         others = _operations(TARGETS["avx512"], formula) - _DIVISION * len(steps)
         return cycles > (others + _REFINED_ROOT * roots) * _CYCLES_PER_OPERATION
 
-    if formula.digest not in _DIVIDING:
-        whole = expand(formula)
-        ops = {node.op for node in slow_steps(whole)}
-        options = ["hardware", *["refined-roots"] * ("sqrt" in ops), *["refined"] * ("div" in ops)]
-        waits = any(waits_for_root(case.formula) for case in cases(whole))
-        _DIVIDING[formula.digest] = _Dividing(options, "refined-roots" if waits else "hardware")
-    return _DIVIDING[formula.digest]
+    whole = expand(formula)
+    ops = {node.op for node in slow_steps(whole)}
+    options = ["hardware", *["refined-roots"] * ("sqrt" in ops), *["refined"] * ("div" in ops)]
+    return options, "refined-roots" if any(waits_for_root(case.formula) for case in cases(whole)) else "hardware"
 
 
 def schedule(sch: Any, target: Target, choose: Choose) -> None:
@@ -96,12 +81,13 @@ def schedule(sch: Any, target: Target, choose: Choose) -> None:
     (formulas, _), plain = formulas_of(sch.get(block)), is_plain(sch.get(block))
     formula, intervals, divide = together(formulas), "all", "hardware"
     if len(loops) == 1:
-        if len(options := arrangements(target, formulas)) > 1:
+        if len(options := arrangements(formula, target)) > 1:
             intervals = choose(sch, "intervals", options)
-        if target.name == "avx512" and not facts.is_very_long and len((ways := _dividing(formula)).options) > 1:
+        if target.name == "avx512" and not facts.is_very_long and len(_dividing(formula)[0]) > 1:
+            ways, on_slow_divider = _dividing(formula)
             # In a long float32 formula llvm-mca finds no gain.
             refines = not facts.is_long or facts.working_bytes == 8
-            divide = choose(sch, "divide", ways.options, slow_divider=ways.on_slow_divider if refines else "hardware")
+            divide = choose(sch, "divide", ways, slow_divider=on_slow_divider if refines else "hardware")
     if plain and (intervals, divide) == ("all", "hardware"):
         _evaluate_all(sch, loops, facts, target, choose)
         return

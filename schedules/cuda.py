@@ -7,19 +7,17 @@ from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
 from ..scalar.value import Value, expand, in_order
 from ..te.formula import together
-from .choices import Choose, Facts, formulas_of, preferring
+from .choices import Choose, Facts, cached_by_digest, formulas_of, preferring
 
 THREADS = [256, 64, 128, 512, 1024]
 _HEAVY = 200  # operations, which J and Y have
 _MEMORY_BOUND = 70  # operations for each float32 input, up to which a lean formula keeps up with memory
 _MOST_QUEUES = 8  # of one vector for each thread, in a block's shared memory
-_HAS_INTERVALS: dict[str, bool] = {}  # a search schedules one formula many times
 
 
+@cached_by_digest
 def has_intervals(formula: Value) -> bool:
-    if formula.digest not in _HAS_INTERVALS:
-        _HAS_INTERVALS[formula.digest] = len(cases(expand(formula))) > 1
-    return _HAS_INTERVALS[formula.digest]
+    return len(cases(expand(formula))) > 1
 
 
 def schedule(sch: Any, target: Target, choose: Choose) -> None:

@@ -1,6 +1,5 @@
 """The choices in a fused kernel's loops, each with its default first. None of them changes a result."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,9 +7,9 @@ from ..abi.targets import Target
 from ..scalar.formats import real_dtype, width
 from ..scalar.intervals import without_intervals
 from ..scalar.specialise import statements
-from ..scalar.value import Primitive, Value, constant, in_order, parameter
-from ..te.formula import is_very_long, operations_in
-from .choices import LONG_FORMULA, preferring
+from ..scalar.value import Value, constant, expansion, in_order
+from ..te.formula import is_very_long, operations_in, together
+from .choices import LONG_FORMULA, cached_by_digest, preferring
 from .cpu import INTERLEAVE, arrangements
 from .cuda import has_intervals
 
@@ -28,21 +27,16 @@ def interleaving(target: Target, formula: Value, registers: int) -> int:
     return registers if operations_in(formula) >= 2 * LONG_FORMULA else 1
 
 
-@functools.cache
-def _expansion(primitive: Primitive, dtype: str, arity: int) -> Value:
-    return primitive.expand(*(parameter(i, dtype) for i in range(arity)))
-
-
 def expanded_call(node: Value) -> Value:
     """A primitive's formula, on placeholders."""
-    return _expansion(node.payload, node.dtype, len(node.args))
+    return expansion(node.payload.formula, node.payload.half, node.dtype, len(node.args))
 
 
 def _operations(expanded: Value) -> int:
     return operations_in(without_intervals(expanded))
 
 
-@functools.cache
+@cached_by_digest
 def _states_intervals(expanded: Value) -> bool:
     """Working out a very long formula's cases takes seconds, and is done later for its whole segment."""
     return bool(statements(expanded)) if is_very_long(expanded) else has_intervals(expanded)
@@ -114,7 +108,7 @@ def _cpu_choices(fusion: Value, target: Target) -> dict[str, list[Any]]:
     if functions:
         # To be sorted, a function takes a pass of its own over the tile, which costs about as much as one more result.
         costliest = max(functions, key=_operations)
-        intervals = arrangements(target, [costliest, constant(0, costliest.dtype)])
+        intervals = arrangements(together([costliest, constant(0, costliest.dtype)]), target)
     found: dict[str, list[Any]] = {
         "interleave": preferring(4 if intervals[0] == "sort" else INTERLEAVE[target.name], [1, 2, 4]),
         "tile": [1024, 256, 512, LONGEST_TILE],
@@ -134,7 +128,7 @@ def separates_intervals(target: Target, decisions: Mapping[str, Any]) -> bool:
 
 def arranging(target: Target, formulas: Sequence[Value], intervals: str) -> str:
     """One segment's arrangement on a CPU, given that choice."""
-    options = arrangements(target, formulas)
+    options = arrangements(together(formulas), target)
     return intervals if intervals in options else options[0]
 
 

@@ -19,6 +19,7 @@ from tvmops.ops import OPERATORS
 from tvmops.scalar.intervals import with_intervals
 from tvmops.scalar.value import Value, lazily, parameter, rarely, repeat, select
 from tvmops.schedules.cpu import arrangements
+from tvmops.te.formula import together
 from tvmops.tuning.space import space_of
 
 X86 = ["avx512", "avx2", "x86-64"]
@@ -111,7 +112,7 @@ def test_arrays_of_several_widths_are_sorted_together(has_loop, target):
 
 def test_the_default_sorts_only_where_an_interval_saves_enough():
     def default(op, target, argument=lambda x: x):
-        return arrangements(TARGETS[target], [OPERATORS[op].primitive(argument(parameter(0, "float32")))])[0]
+        return arrangements(together([OPERATORS[op].primitive(argument(parameter(0, "float32")))]), TARGETS[target])[0]
 
     assert [default("i0e", "avx2"), default("i0e", "avx512"), default("k0", "avx512")] == ["sort", "branch", "sort"]
     assert default("i0e", "avx2", OPERATORS["exp"].primitive) == "branch"

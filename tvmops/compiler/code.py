@@ -32,6 +32,10 @@ def equal(a: Expr, b: Expr) -> Expr:
     return tirx.EQ(a, tirx.const(b, dtype_of(a)) if isinstance(b, int) else b)
 
 
+def is_among(a: Expr, values: Sequence[int]) -> Expr:
+    return tirx.any(*(equal(a, value) for value in values))
+
+
 def choice(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
     return tirx.Select(condition, integer(chosen), integer(otherwise))
 

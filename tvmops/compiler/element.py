@@ -52,7 +52,7 @@ class Element:
     @property
     def is_very_long(self) -> bool:
         """As the schedule saw it."""
-        return length_of(self.unexpanded)[1]
+        return length_of(together(self.unexpanded))[1]
 
     def parts_in(self, array: Expr) -> int:
         """How many of an array's numbers make one element."""

@@ -16,7 +16,7 @@ _TILE = 256  # elements, where no intervals are sorted
 _PADDING = 64  # bytes, so that tiles do not compete for the same lines of the cache
 
 
-def split(code: Code, dtype: str, pairs: Expr, parts: Sequence[Expr], count: Expr) -> None:
+def split(dtype: str, code: Code, pairs: Expr, count: Expr, *parts: Expr) -> None:
     """From `count` complex numbers at the address `pairs` to the addresses of their parts."""
     size = width(dtype) // 8
 
@@ -29,7 +29,7 @@ def split(code: Code, dtype: str, pairs: Expr, parts: Sequence[Expr], count: Exp
     code.in_vectors(code.backend.target.vector_bytes // size, count, move)
 
 
-def merge(code: Code, dtype: str, pairs: Expr, parts: Sequence[Expr], count: Expr) -> None:
+def merge(dtype: str, code: Code, pairs: Expr, count: Expr, *parts: Expr) -> None:
     """The reverse of `split`."""
     size = width(dtype) // 8
 
@@ -76,8 +76,8 @@ def write_interleaved(
     with code.for_loop(count, length) as start:
         own = code.variable(least(count - start, length))
         for buffer, array in read.items():
-            split(code, array.dtype, code.variable(array.at(2 * start)), tiles[buffer], own)
+            split(array.dtype, code, code.variable(array.at(2 * start)), own, *tiles[buffer])
         sources, destinations = ([contiguous(x, start) for x in side] for side in (inputs, outputs))
         write_loop(code, formulas, sources, [x.address for x in destinations], own, arrangement)
         for buffer, array in written.items():
-            merge(code, array.dtype, code.variable(array.at(2 * start)), tiles[buffer], own)
+            merge(array.dtype, code, code.variable(array.at(2 * start)), own, *tiles[buffer])

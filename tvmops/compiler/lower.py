@@ -13,6 +13,7 @@ from ..abi.dlpack import HOST_DEVICE_TYPES
 from ..abi.targets import TARGETS, Target
 from ..te.formula import Expr, nodes_of, replace_vars, stores_of
 from . import small_matrices, vectors_cpu, vectors_cuda
+from .code import is_among
 from .cuda import elementwise
 from .cuda.assembly import Parts
 from .cuda.by_value import with_order_by_value
@@ -150,7 +151,7 @@ def _on_any_host_memory(function: Any) -> Any:
             if call.op.name == "tirx.tvm_struct_get"
         }
         if _DEVICE_TYPE in fields:
-            holds = tirx.any(*(tirx.EQ(fields[_DEVICE_TYPE], tirx.const(kind)) for kind in HOST_DEVICE_TYPES))
+            holds = is_among(fields[_DEVICE_TYPE], HOST_DEVICE_TYPES)
             return tirx.AssertStmt(holds, check.error_kind, check.message_parts)
         return tirx.Evaluate(0) if _DEVICE_NUMBER in fields else check
 

@@ -5,7 +5,7 @@ import math
 from tvm import tirx
 
 from ..scalar.formats import width
-from ..te.formula import Expr, both, dtype_of, nodes_of, replace_vars, split_guard
+from ..te.formula import Expr, both, dtype_of, if_else, nodes_of, replace_vars, split_guard
 from .code import Code, address_of, choice, integer, least
 from .element import Element, depends_on, lane_step, serial_loop, with_fallback
 from .emit import Backend, Scope, any_lane, masked_load, sequence, splat, vector_type
@@ -77,13 +77,13 @@ class _Vector:
         guard, load = split_guard(leaf)
         if (repeats := self.element.repeats_if(leaf)) is not None:
             only = splat(tirx.BufferLoad(load.source, [0]), self.lanes)
-            return tirx.call_intrin(only.ty, "prim.if_then_else", repeats, only, self._contiguous(load, None, inside))
+            return if_else(repeats, only, self._contiguous(load, None, inside))
         if not self.element.follows_output(load):
             return self.across(replace_vars(leaf, self.element.bound))
         return self._contiguous(load, guard, inside)
 
     def _contiguous(self, load: Expr, guard: Expr | None, inside: Expr | None) -> Expr:
-        dtype, first = vector_type(dtype_of(load), self.lanes), tirx.BufferLoad(load.source, self.start)
+        first = tirx.BufferLoad(load.source, self.start)
         zeros = splat(tirx.const(0, dtype_of(load)), self.lanes)
         kept = None if guard is None else self.across(replace_vars(guard, self.element.bound))
         if inside is not None:
@@ -92,7 +92,7 @@ class _Vector:
         values = tirx.BufferLoad(load.source, self.indices)
         if kept is None:
             return values
-        return tirx.call_intrin(dtype, "prim.if_then_else", any_lane(kept), tirx.Select(kept, values, zeros), zeros)
+        return if_else(any_lane(kept), tirx.Select(kept, values, zeros), zeros)
 
     def prefetches(self) -> list[Expr]:
         loads = [split_guard(leaf)[1] for leaf in self.element.leaves]

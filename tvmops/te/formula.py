@@ -111,11 +111,14 @@ def one_or_each(vector: Any, index: Expr) -> Expr:
     return vector[tirx.Select(tirx.EQ(vector.shape[0], zero + 1), zero, index)]
 
 
+def if_else(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
+    """Only one of the two is computed."""
+    return tirx.call_intrin(chosen.ty, "prim.if_then_else", condition, chosen, otherwise)
+
+
 def guarded(guard: Expr | None, load: Expr) -> Expr:
     """A load that happens only where the guard holds, and is zero elsewhere."""
-    if guard is None:
-        return load
-    return tirx.call_intrin(load.ty, "prim.if_then_else", guard, load, tirx.const(0, dtype_of(load)))
+    return load if guard is None else if_else(guard, load, tirx.const(0, dtype_of(load)))
 
 
 def split_guard(leaf: Expr) -> tuple[Expr | None, Expr]:

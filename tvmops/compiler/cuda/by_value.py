@@ -7,7 +7,7 @@ import tvm_ffi
 from tvm import tirx
 
 from ...scalar.formats import width
-from ...te.formula import Expr, nodes_of
+from ...te.formula import Expr, calls, nodes_of
 from ..emit import sequence
 
 
@@ -18,14 +18,8 @@ def with_order_by_value(function: Any) -> Any:
     if not isinstance(count, tirx.Var) or count.name != "orders":
         return function
     dtype = str(order.dtype)
-    views = [
-        order,
-        *(
-            each.buffer
-            for each in nodes_of(function.body, tirx.DeclBuffer)
-            if tvm_ffi.structural_equal(each.data, order.data)
-        ),
-    ]
+    declared = nodes_of(function.body, tirx.DeclBuffer)
+    views = [order, *(each.buffer for each in declared if tvm_ffi.structural_equal(each.data, order.data))]
     bits = tirx.Cast(f"uint{width(dtype)}", tirx.reinterpret("uint64", order.data))
     number = tirx.Var("order", dtype)
 
@@ -35,7 +29,7 @@ def with_order_by_value(function: Any) -> Any:
 
     def addressed(call: Expr) -> Expr:
         """Only a whole array of orders is read through an address."""
-        if getattr(call.op, "name", None) == "tirx.address_of" and isinstance(call.args[0], tvm.ir.Call):
+        if calls(call, "tirx.address_of") and isinstance(call.args[0], tvm.ir.Call):
             return tirx.address_of(call.args[0].args[1])
         return call
 

@@ -10,7 +10,7 @@ import tvm_ffi
 from tvm import tirx
 from tvm.tirx.build import codegen_build
 
-from ...te.formula import Expr, dtype_of, nodes_of
+from ...te.formula import Expr, calls, dtype_of, nodes_of
 from ..emit import COEFFICIENT
 from .nvrtc import PRELUDE
 from .tables import declare_tables
@@ -19,12 +19,8 @@ _C_TYPES = {"float32": "float", "float64": "double", "int64": "long", "handle": 
 _SOURCE_ONLY = "TVM_COMPILE_FORCE_FALLBACK"
 
 
-def _is_call(node: Expr, name: str) -> bool:
-    return isinstance(node, tvm.ir.Call) and getattr(node.op, "name", None) == name
-
-
 def _sets_device(node: Expr) -> bool:
-    return _is_call(node, "tirx.tvm_call_packed") and node.args[0].value == "__tvm_set_device"
+    return calls(node, "tirx.tvm_call_packed") and node.args[0].value == "__tvm_set_device"
 
 
 def _passed(argument: Expr) -> Expr:
@@ -44,7 +40,7 @@ def with_launcher(function: Any, parameters: dict[str, list[str]]) -> Any:
         call = statement.value
         if _sets_device(call):
             return tirx.Evaluate(0)
-        if not _is_call(call, "tirx.call_ffi_kernel"):
+        if not calls(call, "tirx.call_ffi_kernel"):
             return statement
         if list(call.attrs.launch_params) != ["blockIdx.x", "threadIdx.x"]:
             raise NotImplementedError("a schedule must bind blockIdx.x and then threadIdx.x, and no other axis")

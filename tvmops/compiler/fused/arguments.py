@@ -16,7 +16,7 @@ from ...graph.shipped import converts
 from ...scalar.formats import FLOATS, complex_dtype, real_dtype, width
 from ...scalar.value import Value, parameter
 from ...te.formula import Expr
-from ..code import Code, address_of, choice, equal
+from ..code import Code, address_of, choice, equal, is_among
 from ..storage import from_storage, size_of, stored_as, to_storage
 
 _ENTRY = ctypes.sizeof(AnyValue)  # of the arguments, and of the table
@@ -82,10 +82,8 @@ class Arguments:
     def __init__(self, code: Code, fusion: Value, arguments: Expr, count: Expr) -> None:
         self._code, self._next, self._converts = code, address_of(arguments), converts(fusion)
         expected = 2 + sum(kind != "index" for kind, *_ in fusion.payload) + len(fusion.args)
-        code.require(
-            equal(count, expected),
-            f"this kernel takes {expected} arguments: a table, operands, results and a workspace",
-        )
+        usage = f"this kernel takes {expected} arguments: a table, operands, results and a workspace"
+        code.require(equal(count, expected), usage)
         self.device = code.variable(tirx.const(0, "int32"))
         kind, table = self._argument()
         code.require(equal(kind, TypeIndex.ARRAY), "the first argument must be the table, an array of integers")
@@ -133,22 +131,18 @@ class Arguments:
 
     def _data(self, kind: Expr, value: Expr, dtype: str, source_type: Expr | None = None) -> Expr:
         code, device = self._code, self._code.backend.target.device
-        code.require(
-            tirx.Or(equal(kind, TypeIndex.TENSOR), equal(kind, TypeIndex.DL_TENSOR)), f"expected a tensor of {dtype}"
-        )
+        code.require(is_among(kind, [TypeIndex.TENSOR, TypeIndex.DL_TENSOR]), f"expected a tensor of {dtype}")
         tensor = code.variable(value + choice(equal(kind, TypeIndex.TENSOR), TensorObject.tensor.offset, 0))
         bits = code.load(tensor + DLTensor.bits.offset, "uint8")
-        fits = tirx.any(*(equal(bits, each) for each in sorted({width(dtype), width(real_dtype(dtype))})))
+        fits = is_among(bits, sorted({width(dtype), width(real_dtype(dtype))}))
         if source_type is not None:
             own = code.variable(tirx.Cast("int64", code.load(tensor + DLTensor.type_code.offset, "uint16")))
-            code.assign(
-                source_type, choice(tirx.any(*(equal(own, type_code(x)) for x in converted_into(dtype))), own, 0)
-            )
+            code.assign(source_type, choice(is_among(own, list(map(type_code, converted_into(dtype)))), own, 0))
             fits = tirx.Or(fits, source_type > 0)
         code.require(fits, f"a tensor's elements are not of the size of {dtype}")
         place = code.load(tensor + DLTensor.device_type.offset, "int32")
-        is_there = (equal(place, each) for each in (HOST_DEVICE_TYPES if device == "cpu" else [CUDA]))
-        code.require(tirx.any(*is_there), f"a tensor is not on the {device} device")
+        is_there = is_among(place, HOST_DEVICE_TYPES if device == "cpu" else [CUDA])
+        code.require(is_there, f"a tensor is not on the {device} device")
         code.assign(self.device, code.load(tensor + DLTensor.device_id.offset, "int32"))
         return code.load(tensor, "int64") + code.load(tensor + DLTensor.byte_offset.offset, "int64")
 
@@ -168,11 +162,7 @@ class Arguments:
         if kind != "index":
             given, value = self._argument()
             code.assign(source, value)
-            with code.when(
-                equal(given, TypeIndex.FLOAT)
-                if kind in FLOATS
-                else tirx.Or(equal(given, TypeIndex.INT), equal(given, TypeIndex.BOOL))
-            ):
+            with code.when(is_among(given, [TypeIndex.FLOAT] if kind in FLOATS else [TypeIndex.INT, TypeIndex.BOOL])):
                 code.require(tirx.Or(equal(axes, 0), equal(self.places, 0)), "a number cannot be read along an axis")
             with code.otherwise():
                 address = self._data(given, value, complex_dtype(kind) if part else kind, source_type)
@@ -180,11 +170,7 @@ class Arguments:
                 code.assign(is_number, 0)
             with code.when(equal(axes, 1) if source_type is None else tirx.And(equal(axes, 1), equal(source_type, 0))):
                 code.assign(is_dense, choice(equal(entry(code, description, 1), 1), 1, 0))
-        source, is_number, is_dense = (
-            code.let(source, "source"),
-            code.let(is_number, "is_number"),
-            code.let(is_dense, "is_dense"),
-        )
+        source, is_number, is_dense = map(code.let, (source, is_number, is_dense))
         source_type = None if source_type is None else code.let(source_type, "source_type")
         return Read(kind, source, is_number > 0, axes, description, is_dense > 0, source_type)
 

@@ -50,10 +50,6 @@ def _write_segment(
     write_loop(code, formulas, inputs, outputs, count, Arrangement(lanes, arranging(target, formulas, intervals)))
 
 
-def _write_merge(dtype: str, code: Code, pairs: Expr, count: Expr, *parts: Expr) -> None:
-    merge(code, dtype, pairs, parts, count)
-
-
 def _share_tiles(cut: Cut, reads: int) -> tuple[list[int], list[int]]:
     """The tile of each register, and each tile's element size. A tile is used again once its value is dead."""
     sizes, tiles = [width(dtype) // 8 for dtype in cut.dtypes[:reads]], dict(enumerate(range(reads)))
@@ -104,11 +100,8 @@ class _Kernel:
         name = f"segment_{self.interleave}_{self.intervals}_{together(segment.formulas).digest}"
         places = [part for register in segment.inputs for part in (offsets[register], self.masks[register])]
         places += [offsets[register] for register in segment.outputs]
-        return (
-            name,
-            functools.partial(_write_segment, segment.formulas, dtypes, self.interleave, self.intervals),
-            places,
-        )
+        write = functools.partial(_write_segment, segment.formulas, dtypes, self.interleave, self.intervals)
+        return name, write, places
 
     def _run(self, segments: Sequence[Segment], offsets: Sequence[Expr], count: Expr) -> None:
         calls = [self._call_of(segment, offsets) for segment in segments]
@@ -153,7 +146,7 @@ class _Kernel:
             if len(registers) == 2:
                 with code.when(equal(result.mode, STORE)):
                     pairs, dtype = result.address + start * (width(result.dtype) // 8), self.cut.dtypes[registers[0]]
-                    write = functools.partial(_write_merge, dtype)
+                    write = functools.partial(merge, dtype)
                     code.call(f"merge_{dtype}", write, pairs, count, *(self.tiles[part] for part in registers))
         for register, result in zip(self.cut.unrounded, self.call.results, strict=True):
             if result.kind != "store":

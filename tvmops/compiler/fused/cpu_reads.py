@@ -76,21 +76,10 @@ def _gather(code: Code, kind: str, *arguments: Expr) -> None:
     code.call(f"gather_{kind}", functools.partial(_write_gather, kind), *arguments)
 
 
-def _write_convert(
-    kind: str,
-    code: Code,
-    source_type: Expr,
-    tile: Expr,
-    source: Expr,
-    axes: Expr,
-    description: Expr,
-    start: Expr,
-    count: Expr,
-) -> None:
-    room, is_dense = (
-        code.stack_space(LONGEST_TILE * 8 + SLACK),
-        tirx.And(equal(axes, 1), equal(entry(code, description, 1), 1)),
-    )
+def _write_convert(kind: str, code: Code, source_type: Expr, tile: Expr, *layout: Expr) -> None:
+    source, axes, description, start, count = layout
+    room = code.stack_space(LONGEST_TILE * 8 + SLACK)
+    is_dense = tirx.And(equal(axes, 1), equal(entry(code, description, 1), 1))
 
     def convert(dtype: str, first: Expr, at: Expr, lanes: int) -> None:
         given = code.load(first + at * size_of(dtype), stored_as(dtype), lanes)
@@ -100,7 +89,7 @@ def _write_convert(
         with code.when(equal(source_type, type_code(dtype))):
             first = code.variable(source + start * size_of(dtype))
             with code.when(tirx.Not(is_dense)):
-                _gather(code, dtype, room, source, axes, description, start, count)
+                _gather(code, dtype, room, *layout)
                 code.assign(first, room)
             lanes = code.backend.target.vector_bytes // max(size_of(dtype), size_of(compute_dtype(kind)))
             code.in_vectors(lanes, count, functools.partial(convert, dtype, first))

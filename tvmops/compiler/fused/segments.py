@@ -15,6 +15,7 @@ from typing import NamedTuple
 from ...graph.stages import ReadKind
 from ...scalar.formats import HALVES, real_dtype
 from ...scalar.value import Value, expand, in_order, parameter
+from ...schedules.choices import cached_by_digest
 from ...schedules.fused import expanded_call, is_piecewise
 from ...te.formula import together
 from ..storage import stored_as, to_storage
@@ -53,13 +54,13 @@ class Cut(NamedTuple):
     """For each result, the register with its elements as they are summed."""
 
 
-@functools.cache
-def _is_heavy(expanded: Value) -> bool:
-    return len(in_order([expanded])) > _TRIVIAL
+@cached_by_digest
+def _nodes_of(expanded: Value) -> dict[str, Value]:
+    return {node.digest: node for node in in_order([expanded])}
 
 
 def is_heavy(node: Value) -> bool:
-    return node.op == "primitive" and _is_heavy(expanded_call(node))
+    return node.op == "primitive" and len(_nodes_of(expanded_call(node))) > _TRIVIAL
 
 
 class _SegmentKey(NamedTuple):
@@ -102,16 +103,11 @@ def _costly_masks(nodes: Sequence[Value]) -> set[str]:
     return found
 
 
-@functools.cache
-def _operations(expanded: Value) -> frozenset[str]:
-    return frozenset(node.digest for node in in_order([expanded]) if node.args)
-
-
 def _share_work(a: Value, b: Value) -> bool:
     """Whether two calls have the same arguments, and half of the shorter one's operations in common."""
     if [x.digest for x in a.args] != [x.digest for x in b.args]:
         return False
-    first, second = _operations(expanded_call(a)), _operations(expanded_call(b))
+    first, second = ({key for key, x in _nodes_of(expanded_call(each)).items() if x.args} for each in (a, b))
     return 2 * len(first & second) >= min(len(first), len(second))
 
 

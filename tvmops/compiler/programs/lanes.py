@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from tvm import tirx
 
-from ...te.formula import Expr, both, dtype_of
+from ...te.formula import Expr, both, dtype_of, if_else
 from ...te.indices import DIVISIONS, ONE, Atom, Index, least, operation
 from ...te.symbols import written
 from ..code import integer
@@ -20,11 +20,6 @@ _LONGEST_STEP = 2**20
 
 def span(first: Expr, count: int, step: Expr | None = None) -> Expr:
     return tirx.Ramp(first, integer(1) if step is None else step, count) if count > 1 else first
-
-
-def _either(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:
-    """Only one of the two is computed."""
-    return tirx.call_intrin(chosen.ty, "prim.if_then_else", condition, chosen, otherwise)
 
 
 def _never_trapping(index: Index) -> Index:
@@ -94,8 +89,8 @@ class Lanes:
             value = self._vector_load(array, offset, mask, zeros, scope)
         else:
             value = splat(tirx.BufferLoad(array, [scope.bind(self.scalar(offset))]), self.count)
-            value = value if own is None else _either(any_lane(mask), tirx.Select(mask, value, zeros), zeros)
-        return value if shared is None else _either(shared, value, zeros)
+            value = value if own is None else if_else(any_lane(mask), tirx.Select(mask, value, zeros), zeros)
+        return value if shared is None else if_else(shared, value, zeros)
 
     def _vector_load(self, array: Expr, offset: Index, mask: Expr | None, zeros: Expr, scope: Scope) -> Expr:
         step, first = step_of(offset, self.axis), scope.bind(self.scalar(offset))
@@ -109,7 +104,7 @@ class Lanes:
         else:  # every array has a first element, even one that stands for an empty one
             gathered = tirx.BufferLoad(array, [tirx.Select(mask, places, splat(integer(0), self.count))])
             some = tirx.Select(mask, gathered, zeros)
-        return some if step is None else _either(_all_lanes(mask), tirx.BufferLoad(array, [places]), some)
+        return some if step is None else if_else(_all_lanes(mask), tirx.BufferLoad(array, [places]), some)
 
     def _shuffled_load(self, array: Expr, first: Expr, step: int, mask: Expr | None) -> Expr:
         lowest = min(0, step * (self.count - 1))

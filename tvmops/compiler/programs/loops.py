@@ -9,7 +9,8 @@ from ...scalar.value import Value, expand, in_order, parameter, select, substitu
 from ...te.formula import Expr, both, dtype_of, is_very_long, working_bytes
 from ...te.indices import ZERO, Index, greatest, least, operation
 from ...te.ranges import Box, Range
-from ..code import integer
+from ..code import Code, ceiling, integer
+from ..cuda.warps import launch
 from ..element import serial_loop
 from ..emit import Backend, Scope, allocate, any_lane
 from ..storage import from_storage, rounded_to, stored_as, to_storage
@@ -84,20 +85,15 @@ class _Writer:
 
     def threads(self) -> Expr:
         """One to an element."""
-        block, thread, scope = tirx.Var("block", "int64"), tirx.Var("thread", "int64"), self._scope()
-        rest = number = block * _THREADS + thread
-        for name, axis in reversed(self.nest.axes.items()):
-            extent = self.lanes.scalar(axis.extent)
-            self.lanes.values[name], rest = scope.bind(tirx.Mod(rest, extent)), scope.bind(tirx.Div(rest, extent))
-        total = self.lanes.scalar(self.nest.axes.volume)
-        body = tirx.IfThenElse(number < total, scope.before(self._elements()), None)
-        for var, extent, tag in (
-            (thread, integer(_THREADS), "threadIdx.x"),
-            (block, tirx.truncdiv(total + (_THREADS - 1), _THREADS), "blockIdx.x"),
-        ):
-            binding = tirx.IterVar(None, tirx.Var(tag, "int64"), tirx.IterVar.ThreadIndex, tag)
-            body = tirx.For(var, integer(0), extent, tirx.ForKind.THREAD_BINDING, body, binding)
-        return body
+        code, total = Code(self.backend), self.lanes.scalar(self.nest.axes.volume)
+        with launch(code, ceiling(total, _THREADS), _THREADS) as (block, thread):
+            rest = code.variable(tirx.Cast("int64", block) * _THREADS + thread)
+            with code.when(rest < total):
+                for name, axis in reversed(self.nest.axes.items()):
+                    extent = self.lanes.scalar(axis.extent)
+                    self.lanes.values[name], rest = map(code.variable, (tirx.Mod(rest, extent), tirx.Div(rest, extent)))
+                code.add(self._elements())
+        return code.finished()
 
     def _step(self, name: str) -> int:
         return self.lanes.count if name == self.lanes.axis else self.row_count if name == self.vector.row else 1
