@@ -10,7 +10,7 @@ from tvm import tirx
 from ..scalar.formats import width
 from ..scalar.value import Value, in_order, rewrite, usual_operands
 from ..te.formula import Expr
-from .code import Code, least, pointer
+from .code import Code, address_of, least, pointer
 from .emit import Scope, any_lane, llvm, masked_load, masked_store, splat
 
 _MOST_AHEAD = 32  # operations before a division, if it is to be started a turn early
@@ -26,6 +26,10 @@ class RawArray(NamedTuple):
 
     def at(self, index: Expr) -> Expr:
         return self.address + (index if self.mask is None else index & self.mask) * (width(self.dtype) // 8)
+
+
+def flat(buffer: Expr) -> RawArray:
+    return RawArray(str(buffer.dtype), address_of(buffer.data))
 
 
 class RawArrays(NamedTuple):

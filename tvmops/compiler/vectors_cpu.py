@@ -11,11 +11,7 @@ from .element import Element, depends_on, lane_step, serial_loop, with_fallback
 from .emit import Backend, Scope, any_lane, masked_load, sequence, splat, vector_type
 from .interleaved_cpu import Component, write_interleaved
 from .loop_cpu import Arrangement
-from .sweeps_cpu import RawArray, masked_loop, prefetches, seldom
-
-
-def prefetch_after(first: Expr, lanes: int) -> list[Expr]:
-    return prefetches(address_of(tirx.address_of(first)), dtype_of(first), lanes)
+from .sweeps_cpu import RawArray, flat, masked_loop, prefetches, seldom
 
 
 def can_vectorise(element: Element, lane: Expr) -> bool:
@@ -94,10 +90,13 @@ class _Vector:
             return values
         return if_else(any_lane(kept), tirx.Select(kept, values, zeros), zeros)
 
+    def _address_in(self, array: Expr) -> Expr:
+        return address_of(tirx.address_of(tirx.BufferLoad(array, self.start)))
+
     def prefetches(self) -> list[Expr]:
         loads = [split_guard(leaf)[1] for leaf in self.element.leaves]
         arrays = [*(load.source for load in loads if self.element.follows_output(load)), self.element.output]
-        return [hint for array in arrays for hint in prefetch_after(tirx.BufferLoad(array, self.start), self.lanes)]
+        return [hint for array in arrays for hint in prefetches(self._address_in(array), str(array.dtype), self.lanes)]
 
     def holds_at(self, offset: int) -> Expr:
         return replace_vars(self.element.predicate, [(self.lane, self.first + offset)])
@@ -111,13 +110,12 @@ class _Vector:
         # A split leaves a test `index < extent` in the predicate. Those in which the lane counts end the vector early.
         excesses = (lane_step(test.a - test.b, self.lane) for test in nodes_of(element.predicate, tirx.LT))
         count = least(self.lanes, *(-excess for step, excess in excesses if step))
-        first = address_of(tirx.address_of(tirx.BufferLoad(element.output, self.start)))
 
         def load(at: Expr, inside: Expr) -> list[Expr]:
             return _Vector(element, self.lane, at, lanes).leaves(inside)
 
         with code.when(self.holds_at(0)):
-            output = RawArray(str(element.output.dtype), first)
+            output = RawArray(str(element.output.dtype), self._address_in(element.output))
             masked_loop(code, element.formulas, lanes, load, [output], integer(0), code.variable(count))
         return code.finished()
 
@@ -140,11 +138,8 @@ def lower_arranged(loop: Expr, backend: Backend) -> Expr:
     """The loop over a whole array's vectors, which the schedule has annotated with its `Arrangement`."""
     element, code, lanes = Element(loop.body.body, backend), Code(backend), loop.body.extent.value
 
-    def start_of(array: Expr) -> Expr:
-        return code.variable(address_of(tirx.address_of(tirx.BufferLoad(array, [0]))))
-
     def component(load: Expr) -> Component:
-        array = RawArray(dtype_of(load), start_of(load.source))
+        array = flat(load.source)
         if (repeats := element.repeats_if(load)) is not None:
             copies = code.stack_space(lanes * width(array.dtype) // 8)
             code.store(copies, splat(code.load(array.address, array.dtype), lanes))
