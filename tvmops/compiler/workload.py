@@ -11,18 +11,7 @@ from tvm import s_tir, te, tirx
 from ..abi.kernels import Kernel, storage_dtype
 from ..scalar.formats import real_dtype, width
 from ..scalar.value import parameter, substitute
-from ..te.formula import (
-    Expr,
-    Lifter,
-    as_expression,
-    dtype_of,
-    guarded,
-    is_load,
-    nodes_of,
-    one_or_each,
-    split_guard,
-    wrap_all,
-)
+from ..te.formula import Expr, Lifter, dtype_of, guarded, is_load, nodes_of, one_or_each, split_guard, wrap_all
 from ..te.gradient import gradient
 from ..te.operators import Tensor, function_for, parts_of
 from ..te.stages import body_at
@@ -80,7 +69,7 @@ def seal(
         tensor, *at = load.args
         array, count, part = places[tensor.op]
         if order is not None and tensor.op == order.op:
-            return as_expression(one_or_each(array, *at))
+            return one_or_each(array, *at)
         return array(*at) if count == 1 else array(at[0] * count + part)
 
     def element(*at: Expr) -> Expr:

@@ -108,7 +108,7 @@ def is_very_long(*expanded: Value) -> bool:
 def one_or_each(vector: Any, index: Expr) -> Expr:
     """`vector[index]`, or its only element if its length turns out to be 1. Both are loaded at full speed."""
     zero = tirx.const(0, dtype_of(index))
-    return vector[tirx.Select(tirx.EQ(vector.shape[0], zero + 1), zero, index)]
+    return vector(tirx.Select(tirx.EQ(vector.shape[0], zero + 1), zero, index))
 
 
 def if_else(condition: Expr, chosen: Expr, otherwise: Expr) -> Expr:

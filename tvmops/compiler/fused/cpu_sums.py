@@ -80,16 +80,8 @@ def _write_accumulate(
 def accumulate(code: Code, call: Arguments, result: Output, tile: Expr, start: Expr, count: Expr) -> None:
     dtype = compute_dtype(result.dtype)
     sizes = [length * call.inner for length in (call.terms, call.accumulators, call.partials)]
-    code.call(
-        f"accumulate_{dtype}",
-        functools.partial(_write_accumulate, dtype),
-        tile,
-        start,
-        count,
-        result.partials,
-        call.plane,
-        *sizes,
-    )
+    write = functools.partial(_write_accumulate, dtype)
+    code.call(f"accumulate_{dtype}", write, tile, start, count, result.partials, call.plane, *sizes)
 
 
 def _write_finish(
