@@ -13,7 +13,7 @@ from tvmops.compiler.xla_handler import API_VERSION, WORDS
 
 jax = pytest.importorskip("jax")
 jax_launch = pytest.importorskip("tvmops.interop.jax.launch")
-View = jax_launch.View
+BufferView = jax_launch.BufferView
 
 
 def test_the_layouts_are_those_of_xlas_header(tmp_path):
@@ -95,7 +95,7 @@ def test_a_gpu_launch_is_on_xlas_device_and_stream():
         seen.extend(struct.unpack("qiii", ctypes.string_at(address, 20)) for _, address in tensors)
 
     callee = jax_launch.published("on a gpu", "cuda", native(kernel))
-    call = jax_launch.attributes(callee, [[View(0, "float32", (4,)), View(1, "uint16", (2, 2), offset=8)]])
+    call = jax_launch.attributes(callee, [[BufferView(0, "float32", (4,)), BufferView(1, "uint16", (2, 2), offset=8)]])
     with tvm_ffi.use_raw_stream(gpu, 11):
         assert Xla().call(call, [1000], [2000]) is None
         assert tvm_ffi.get_raw_stream(gpu) == 11

@@ -78,7 +78,8 @@ class Case(NamedTuple):
 
 REAL = [Case(op) for op in OPERATORS]
 COMPLEX = [Case(op, "complex128") for op, operator in OPERATORS.items() if operator.signature.complex]
-CASES = REAL + COMPLEX
+CASES = [case for case in REAL + COMPLEX if "grad" in case.modes]
+"""Those that have a derivative by their last array."""
 ONE_OF_EACH_KIND = list({case.kind: case for case in reversed(CASES)}.values())[::-1]
 TWICE_DIFFERENTIATED = [case for case in CASES if "grad2" in case.modes or case in ONE_OF_EACH_KIND]
 """A second derivative that is not precompiled takes seconds to compile, so only one of each kind is tried."""

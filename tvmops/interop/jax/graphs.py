@@ -20,7 +20,7 @@ from ...graph.promotion import INEXACT
 from ...graph.stages import symbol_of
 from ...runtime.fused_kernels import kernels_of
 from . import shards
-from .launch import Argument, Callee, View, attributes, launch, published, threads_for
+from .launch import Argument, BufferView, Callee, attributes, launch, published, threads_for
 from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
 
 
@@ -63,7 +63,7 @@ def _result_types(*operands: Any, call: _BoundGraph) -> list[Any]:
 
 def _launched(each: Launch, callee: Callee, limit: int, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     dtypes = [*(dtype_name(x.dtype) for x in inputs), *(buffer.dtype for buffer in outputs)]
-    views = iter(View(number, storage_dtype(dtype), ()) for number, dtype in enumerate(dtypes))
+    views = iter(BufferView(number, storage_dtype(dtype), ()) for number, dtype in enumerate(dtypes))
     arguments: list[Argument] = [None if slot is None else next(views) for slot in (*each.reads, *each.writes)]
     threads = threads_for(each.places * 4, callee.device, limit)
     pieces = list(each.pieces(math.ceil(each.places / threads), threads)) if threads > 1 else [()]

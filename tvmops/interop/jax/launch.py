@@ -27,7 +27,7 @@ _entries: dict[tuple[str, str], tuple[Any, Compiled]] = {}
 _lock = threading.Lock()
 
 
-class View(NamedTuple):
+class BufferView(NamedTuple):
     """A dense array in one of the call's buffers: its inputs and then its outputs."""
 
     buffer: int
@@ -36,7 +36,7 @@ class View(NamedTuple):
     offset: int = 0  # in bytes
 
 
-Argument: TypeAlias = View | tuple[int, ...] | int | float | None
+Argument: TypeAlias = BufferView | tuple[int, ...] | int | float | None
 
 
 class Callee(NamedTuple):
@@ -78,7 +78,7 @@ def threads_for(nbytes: int, device: str, limit: int) -> int:
 class _Image:
     def __init__(self, on_gpu: bool, reserved: int) -> None:
         self.words, self.patches, self._on_gpu = [0] * reserved, list[int](), on_gpu
-        self._tensors: dict[View, int] = {}
+        self._tensors: dict[BufferView, int] = {}
 
     def _append(self, *words: int) -> int:
         self.words += words
@@ -91,7 +91,7 @@ class _Image:
     def _structure(self, structure: ctypes.Structure) -> int:
         return self._append(*memoryview(bytes(structure)).cast("q"))
 
-    def _tensor(self, view: View) -> int:
+    def _tensor(self, view: BufferView) -> int:
         if view not in self._tensors:
             dtype, ndim = tvm_ffi.dtype(view.dtype), len(view.shape)
             device = dlpack.CUDA if self._on_gpu else dlpack.CPU
@@ -113,8 +113,10 @@ class _Image:
     def put(self, place: int, argument: Argument) -> None:
         """A TVMFFIAny."""
         if isinstance(argument, tuple):
-            self.words[place] = TypeIndex.DL_TENSOR if isinstance(argument, View) else TypeIndex.ARRAY
-            self._point(place + 1, self._tensor(argument) if isinstance(argument, View) else self._array(argument))
+            self.words[place] = TypeIndex.DL_TENSOR if isinstance(argument, BufferView) else TypeIndex.ARRAY
+            self._point(
+                place + 1, self._tensor(argument) if isinstance(argument, BufferView) else self._array(argument)
+            )
         elif isinstance(argument, float):
             self.words[place : place + 2] = TypeIndex.FLOAT, *struct.unpack("q", struct.pack("d", argument))
         else:

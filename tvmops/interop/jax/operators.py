@@ -26,7 +26,7 @@ from ...runtime.task import Task
 from ...scalar.formats import real_dtype, width
 from . import shards
 from .conversions import converted
-from .launch import Argument, Callee, View, attributes, launch, published, threads_for
+from .launch import Argument, BufferView, Callee, attributes, launch, published, threads_for
 from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
 
 
@@ -49,7 +49,7 @@ def _arguments(task: Task, block: Sequence[slice], has_lone_order: bool) -> list
     if has_lone_order:
         offsets[0] = 0
     slots: list[Any] = task.part(block).slots(has_lone_order)
-    views = [View(at, slots[at].dtype, slots[at].shape, offset) for at, offset in enumerate(offsets)]
+    views = [BufferView(at, slots[at].dtype, slots[at].shape, offset) for at, offset in enumerate(offsets)]
     return [*views, *slots[len(views) :]]
 
 
