@@ -119,7 +119,7 @@ class Jax(Library):
         raise TypeError(_IMMUTABLE)
 
     def run(self, task: Task, inputs: Sequence[Any], outs: Sequence[None]) -> list[jax.Array]:
-        weak = all(jax.typeof(x).weak_type for x in inputs if isinstance(x, jax.Array))
+        weak = all(x.aval.weak_type for x in inputs if isinstance(x, jax.Array))
         return operators.apply(task, [unrounded(x) for x in inputs], weak)
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax._src.dispatch import prim_requires_devices_during_lowering
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
@@ -58,7 +59,8 @@ def define(name: str, result_types: Callable[..., Any], body: Callable[..., Any]
 
 def bind(primitive: Primitive, operands: Sequence[Any], **params: Any) -> list[Any]:
     """Under shard_map, every operand is first marked as varying wherever one does, so that gradients are summed."""
-    varying = [jax.typeof(x).manual_axis_type.varying for x in operands]
+    # A NumPy constant never varies, and asking JAX for its type is slow.
+    varying = [frozenset() if type(x) is np.ndarray else jax.typeof(x).manual_axis_type.varying for x in operands]
     if everywhere := frozenset().union(*varying):
         operands = [
             jax.lax.pcast(x, tuple(sorted(everywhere - own)), to="varying") if everywhere - own else x
