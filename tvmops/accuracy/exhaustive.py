@@ -1,16 +1,15 @@
 """The long check: one job for each operator and type, run in worker processes and saved so that it resumes."""
 
-import hashlib
 import json
 import multiprocessing
-import os
 import signal
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
-from ..abi.digests import folder_digest
+from ..abi.digests import digest, folder_digest
+from ..abi.drafts import draft_of
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel
 from ..abi.manifest import home
@@ -39,8 +38,7 @@ def saved_at(kernel: Kernel, settings: Settings) -> Path:
         if module is None:
             raise TvmopsError(choice.why_missing(kernel))
         facts.append(f"{module.manifest.target} {module.manifest.kernels[kernel.name]['content']}")
-    digest = hashlib.sha256(" ".join(facts).encode()).hexdigest()[:16]
-    return home() / "exhaustive" / f"{kernel.name}.{digest}.json"
+    return home() / "exhaustive" / f"{kernel.name}.{digest(*facts)}.json"
 
 
 def covers(kernel: Kernel) -> bool:
@@ -64,9 +62,8 @@ def _work(paths: dict[Kernel, Path], settings: Settings) -> list[Result]:
     else:
         results = sweep(operator, dtype, library, derivatives=derivatives)
     for result, path in zip(results, paths.values(), strict=True):
-        draft = path.with_suffix(f".{os.getpid()}")
-        draft.write_text(json.dumps(vars(result)))
-        draft.replace(path)
+        with draft_of(path) as draft:
+            draft.write_text(json.dumps(vars(result)))
     return results
 
 
@@ -76,7 +73,6 @@ def check_all(kernels: Sequence[Kernel], settings: Settings, workers: int, resum
     # The long jobs go first, so that the workers finish together.
     for kernel in sorted(kernels, key=lambda kernel: -width(kernel.dtype)):
         path = saved_at(kernel, settings)
-        path.parent.mkdir(parents=True, exist_ok=True)
         if resume and path.exists():
             yield Result(**json.loads(path.read_bytes()))
         else:

@@ -1,6 +1,5 @@
 """A stored sample of exact values, so that `tvmops verify` needs no python-flint."""
 
-import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..abi.digests import digest, folder_digest, source_digest
+from ..abi.drafts import draft_of
 from ..abi.dtypes import dtype_named
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
@@ -71,12 +71,11 @@ def write_reference_table(folder: Path = SHIPPED_MODULES) -> Path:
             inputs, reference = exact_points(kernel.operator, kernel.dtype, count)
             arrays |= {f"{kernel.name}.{at}": x.view(np.uint8) for at, x in enumerate(inputs)}
             arrays[kernel.name] = _pack(reference)
-    folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f"{os.getpid()}.{FILE_NAME}"
-    np.savez_compressed(draft, **arrays)
-    with zipfile.ZipFile(draft, "a") as archive:
-        archive.comment = _sources()
-    return draft.replace(path)
+    with draft_of(path) as draft:
+        np.savez_compressed(draft, **arrays)
+        with zipfile.ZipFile(draft, "a") as archive:
+            archive.comment = _sources()
+    return path
 
 
 class ReferenceTable:

@@ -11,6 +11,7 @@ from typing import Any
 import tvm
 from tqdm import tqdm
 
+from ..abi.drafts import draft_of
 from ..abi.errors import TvmopsError
 from ..abi.targets import Target
 from ..compiler import toolchain
@@ -107,8 +108,7 @@ def pack_kit(
     spaces = [space.on(intended) if intended else space for space in spaces]
     searches, entries = _searches(spaces, histories[0], intended, data, seed), []
 
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        draft = Path(scratch, "kit.zip")
+    with draft_of(path) as draft, tempfile.TemporaryDirectory() as scratch:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_LZMA) as archive:
             for position, search in enumerate(tqdm(searches, "packing", unit="kernel", leave=False, disable=None)):
                 entry, functions = _entry(search, trials, histories, intended, data)
@@ -125,7 +125,6 @@ def pack_kit(
             index = {"format": kit.FORMAT, "target": chosen_target.name, "tvm": tvm.__version__, **kit.origin()}
             archive.writestr(kit.INDEX, json.dumps(index | {"kernels": [entry._asdict() for entry in entries]}))
         _check_size(draft)
-        draft.replace(path)
     return {
         "kit": str(path),
         "bytes": path.stat().st_size,
