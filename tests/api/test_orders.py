@@ -177,7 +177,7 @@ def test_bad_input_is_named(wrong, error, named):
 
 
 OUTSIDE = [
-    ("jn", 2.00000001),
+    ("yn", 2.00000001),
     ("yn", -10_001),
     ("jn", 10**400),
     ("spherical_jn", -1),

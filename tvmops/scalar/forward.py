@@ -38,6 +38,8 @@ def _tangent(node: Value, tangents: Sequence[Value | None]) -> Value | None:
             return a / args[1]
         case "div", (a, Value() as b):
             return fma(-node, b, zero if a is None else a) / args[1]
+        case "sqrt", (Value() as a,):
+            return a * 0.5 / node
         case "select", (_, a, b):
             return select(args[0], zero if a is None else a, zero if b is None else b)
         case "primitive", (Value() as a,):

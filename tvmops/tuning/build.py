@@ -97,9 +97,11 @@ def plan(
     chosen = tuple(nvrtc.checked_architectures(architectures)) if on_gpu else ()
     entries: dict[str, dict[str, Any]] = {}
     functions: dict[str, Any] = {}
+    symbols: dict[str, str] = {}
     for kernel in kernels:
         content = kernel_content(kernel)
-        symbol = f"{kernel.op}_{kernel.mode}_{content[:12]}"  # kernels that are the same are built once
+        # Kernels that are the same, such as those of jv and jve, are built once.
+        symbol = symbols.setdefault(content, f"{kernel.op}_{kernel.mode}_{content[:12]}")
         entries[kernel.name] = {"symbol": symbol, "content": content, "schedule": {"origin": "default"}}
         functions[symbol] = default = space_of(kernel, target).by_size({})
         if (refining := space_of(kernel, target, slow_divider=True)).defaults != space_of(kernel, target).defaults:

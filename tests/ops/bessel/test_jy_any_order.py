@@ -188,7 +188,8 @@ def test_infinity_gives_zero_and_what_is_outside_the_domain_nan(name, dtype, tim
     assert (run(name, n, INF, times, dtype) == 0).all()
     np.testing.assert_array_equal(run(name, n, -INF, times, dtype), NAN if name == "yn" else 0)
     assert np.isnan(run(name, n, NAN, times, dtype)).all()
-    outside = [0.5, 1e-30, -2.5, 200.25, 10_001, -10_001, 2.0**52, 1e30, INF, -INF, NAN]
+    outside = [1_000_001, 2.0**52, 1e30, INF, -INF, NAN]
+    outside += [] if name == "jn" else [0.5, 1e-30, -2.5, 200.25, 10_001, -10_001]
     outside += [-1, -200] if name in PAIRS[True] else []
     assert np.isnan(run(name, outside, [[0.0], [3.0], [200.0], [10_001.0], [INF]], times, dtype)).all()
 

@@ -21,10 +21,11 @@ from ....scalar.reduction import MODERATE, reduce_huge
 from ....scalar.value import Value, at_most, flip_sign, fma, rarely, repeat, select, square_root
 from ....scalar.whole_numbers import nearest_integer, odd_bit
 from ..debye import debye_u, debye_v
-from .neighbours import FAR, Neighbours
+from .angles import cosine_and_sine, taylor_series
+from .neighbours import FAR, Neighbours, Order, Start
 
 LOWEST_ORDER = 128  # above it, an x near the turning point is large enough for the expansion of order 0
-_NEAR = 2.0**-10  # below it, every result underflows or overflows
+NEAR = 2.0**-10  # below it, every result underflows or overflows
 _TERMS = 9  # good to 1e-14 outside the turning zone
 _ZONE = (48.0, 3.1)  # that zone reaches a + b sqrt(x) to each side, where the phase or the exponent is 50 or more
 _MOST_TURNS = 400  # of two steps each: enough to cross the zone at order 10^4
@@ -34,16 +35,12 @@ def edges_of_large_order(order: float) -> list[float]:
     """The x at which the method changes: the ends of the turning zone and of the sectors of `_angle`."""
     a, b = _ZONE
     zone = [(math.sqrt(b * b / 4 + order + side * a) + side * b / 2) ** 2 for side in (-1, 1)]
-    return [_NEAR, *zone, order / math.cos(math.pi / 8), order / math.sin(math.pi / 8), MODERATE["float64"], FAR]
+    return [NEAR, *zone, order / math.cos(math.pi / 8), order / math.sin(math.pi / 8), MODERATE["float64"], FAR]
 
 
 def within_range(x: Value) -> Value:
     """An x that gives the same ratios between orders, and whose square is finite."""
-    return select(x < _NEAR, _NEAR, at_most(x, FAR))
-
-
-def _series(t: Value, terms: int, coefficient: Callable[[int], Fraction]) -> Value:
-    return Polynomial(t, [float(coefficient(k)) for k in range(terms)]).value
+    return select(x < NEAR, NEAR, at_most(x, FAR))
 
 
 class _Point(NamedTuple):
@@ -90,30 +87,42 @@ def _angle(point: _Point) -> tuple[Value, Value, Value]:
     z = p / q
     square = z * select(waves, -z, z)
     residue = fma(-z, fma(sine, top_low, q_low), fma(-z, q, p) + fma(cosine, top_low, p_low))
-    tail = fma(z * square, _series(square, 20, lambda k: Fraction(1, 2 * k + 3)), residue / fma(-q, square, q))
+    tail = fma(z * square, taylor_series(square, 20, lambda k: Fraction(1, 2 * k + 3)), residue / fma(-q, square, q))
     twice = select(waves, 1.0, x.like(2.0))
     return select(waves, (sine - cosine + 1.0) * 0.25, doublings), z * twice, tail * twice
 
 
-def _phase(point: _Point, lag: float) -> tuple[Value, Value]:
-    """k and r, where the wave's phase is (k + lag) pi + r, or J's exponent is k log 2 + r."""
+def _remainder(point: _Point, offset: Value, correction: Value | None = None) -> tuple[Value, Value]:
+    """k and r, where w - order * (what `_angle` leaves) + correction = (k + offset) units + r. k + offset is exact."""
     order, x, waves = point.order, point.x, point.waves
-    units, z, tail = _angle(point)
+    _, z, tail = _angle(point)
     huge = reduce_huge(point.true_w, Fraction(0))
     huge_w = huge.high + select((huge.parity >> 63).equals(0), 0.0, x.like(pi()))
     product, product_low = two_product(order, z)
     high, low = two_sum(rarely(x > MODERATE["float64"], huge_w, at_most(point.true_w, FAR)), -product)
     low = fma(-order, tail, (low + point.w_low) - product_low)
-    offset = fma(order, units, select(waves, lag, x.like(0.0)))
+    low = low if correction is None else low + correction
     unit, unit_low = (select(waves, a, x.like(b)) for a, b in zip(*map(x.format.split, (pi(), ln2())), strict=True))
     k = nearest_integer(fma(high + low, select(waves, 1 / pi(), x.like(1 / ln2())), -offset))
     return k, fma(k + offset, -unit, high) + fma(k + offset, -unit_low, low)
 
 
-def _cosine_and_sine(r: Value, square: Value) -> tuple[Value, Value]:
-    """For |r| <= pi / 2. They are circular if `square` is -r^2, and hyperbolic if it is r^2."""
-    cosine = _series(square, 11, lambda i: Fraction(1, math.factorial(2 * i)))
-    return cosine, r * _series(square, 10, lambda i: Fraction(1, math.factorial(2 * i + 1)))
+def _phase(point: _Point, lag: float) -> tuple[Value, Value]:
+    """k and r, where the wave's phase is (k + lag) pi + r, or J's exponent is k log 2 + r. Twice the order is whole."""
+    return _remainder(point, fma(point.order, _angle(point)[0], select(point.waves, lag, point.x.like(0.0))))
+
+
+def _phase_of_real_order(point: _Point, varied: Value) -> tuple[Value, Value]:
+    """The same for a lag of 1/4 and any order. r has the first two derivatives by `varied`, which equals the order."""
+    order, waves, w = point.order, point.waves, point.w
+    signed_inverse = select(waves, 1.0, w.like(-1.0)) / w
+    point = point._replace(w_low=fma(two_product(order, order)[1] * -0.5, signed_inverse, point.w_low))
+    (units, z, tail), whole = _angle(point), nearest_integer(order)
+    whole_angle = units * select(waves, pi(), w.like(ln2()))
+    offset = fma(whole, units, select(waves, 0.25, w.like(0.0)))
+    k, r = _remainder(point, offset, (whole - order) * whole_angle)
+    change = varied - order
+    return k, fma(change, fma(change * 0.5, signed_inverse, -(whole_angle + z + tail)), r)
 
 
 def _sums(polynomial: Callable[[int], tuple[Fraction, ...]], t_square: Value, inverse: Value) -> list[Value]:
@@ -163,12 +172,16 @@ def _cross_zone(start: _Point, order: Value, direction: float, value: Value, slo
     )[:2]
 
 
+def _start_below(order: Value, x: Value, wanted: Value) -> Value:
+    return _start(order, x, order - select(x < _reach(x), 0.0, x - _reach(x)), 1.0, wanted)
+
+
 def large_j(order: Value, true_x: Value, wanted: Value) -> Neighbours:
     """Of an order above LOWEST_ORDER, in the lanes where it is `wanted`. Its recurrence is stable downward."""
     x = within_range(true_x)
     start = _Point.at(_start(order, x, (x + _reach(x)) - order, -1.0, wanted), true_x)
     k, r = _phase(start, 0.25)
-    cosine, sine = _cosine_and_sine(r, r * select(start.waves, -r, r))
+    cosine, sine = cosine_and_sine(r, r * select(start.waves, -r, r))
     even, odd = (select(start.waves, flip_sign(each, odd_bit(k)), (cosine + sine) * 0.5) for each in (cosine, sine))
     value, change = _cross_zone(start, order, -1.0, *_expansion(start, even, odd))
     return Neighbours(value, value - change, select(start.waves, 0.0, k))
@@ -177,10 +190,24 @@ def large_j(order: Value, true_x: Value, wanted: Value) -> Neighbours:
 def large_y(order: Value, true_x: Value, wanted: Value) -> Neighbours:
     """As `large_j`. Its recurrence is stable upward."""
     x = within_range(true_x)
-    start = _Point.at(_start(order, x, order - select(x < _reach(x), 0.0, x - _reach(x)), 1.0, wanted), true_x)
+    start = _Point.at(_start_below(order, x, wanted), true_x)
     k, r = _phase(start, 0.75)
-    cosine, sine = _cosine_and_sine(r, r * select(start.waves, -r, r))
+    cosine, sine = cosine_and_sine(r, r * select(start.waves, -r, r))
     even = select(start.waves, flip_sign(cosine, odd_bit(k)), -(cosine - sine))
     odd = select(start.waves, flip_sign(sine, odd_bit(k)), cosine - sine)
     value, change = _cross_zone(start, order, 1.0, *_expansion(start, even, odd))
     return Neighbours(value, _step(x, 1.0, value, change, order)[0], select(start.waves, 0.0, -k))
+
+
+def start_by_debye(v: Order, true_x: Value, wanted: Value) -> Start:
+    """Of any order above LOWEST_ORDER, or of any at a huge x. J is right only where x is the larger."""
+    x = within_range(true_x)
+    start = _start_below(v.fixed, x, wanted)
+    point = _Point.at(v.varied - (v.fixed - start), true_x)
+    k, r = _phase_of_real_order(_Point.at(start, true_x), point.order)
+    waves, sign = point.waves, flip_sign(x.like(1.0), odd_bit(k))
+    cosine, sine = cosine_and_sine(r, r * select(waves, -r, r))
+    j = _expansion(point, cosine * sign, sine * sign)
+    y = _expansion(point, select(waves, sine * sign, sine - cosine), select(waves, -cosine * sign, cosine - sine))
+    pairs = [(value, fma((point.order - x) / x, value, -slope)) for value, slope in (j, y)]
+    return Start(point.order, *pairs, select(waves, 0.0, -k))

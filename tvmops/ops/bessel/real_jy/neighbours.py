@@ -29,6 +29,10 @@ class Argument(NamedTuple):
         scale = select(small, (at_least(x, SMALLEST_SCALE).bits & x.format.encode(math.inf)).view(x.dtype), 1.0)
         return cls(select(small, f + 1.0, at_most(x, FAR)), select(small, k - 64.0, 0.0), scale)
 
+    @classmethod
+    def unscaled(cls, x: Value) -> "Argument":
+        return cls(x, x.like(0.0), x.like(1.0))
+
     def step(self, behind: Value, here: Value, coefficient: Value) -> Value:
         """The next order, up or down, where the coefficient is 2 order / mantissa."""
         return fma(coefficient, here, -(self.scale * self.scale) * behind)
@@ -40,6 +44,23 @@ class Neighbours(NamedTuple):
     this: Value
     next: Value
     exponent: Value
+
+
+class Order(NamedTuple):
+    """One number twice, for derivatives by the order. Only `varied` is differentiated, so only `fixed` is rounded."""
+
+    fixed: Value
+    varied: Value
+
+
+class Start(NamedTuple):
+    """Where a recurrence starts. Each function is its value there, and its change toward the next order."""
+
+    order: Value
+    j: tuple[Value, Value]
+    y: tuple[Value, Value]
+    exponent: Value
+    """Y has been divided by 2^exponent."""
 
 
 def orders_above(times: int) -> int:
@@ -59,14 +80,19 @@ def derivative_of_y(times: int, n: Value, argument: Argument, y: Neighbours, sph
     return _high_derivative(times, n, x, square, y.this, y.next, spherical), exponent
 
 
-def derivative_of_j(times: int, n: Value, argument: Argument, j: Neighbours, spherical: bool) -> tuple[Value, Value]:
-    """As for Y. That cancels toward x = 0, where a sum over the orders n to n + times does not."""
+def derivative_of_j(
+    times: int, n: Value, argument: Argument, j: Neighbours, spherical: bool, whole: Value | None = None
+) -> tuple[Value, Value]:
+    """As for Y. That cancels toward x = 0, where a sum over the orders n to n + times does not.
+
+    If n need not be whole, `whole` is n where it is, and infinity elsewhere.
+    """
     if not times:
         return j.this, j.exponent
     x, square, exponent = argument.mantissa, argument.scale * argument.scale, fma(argument.exponent, -times, j.exponent)
     weights = [square] * times  # of each term of that sum against the one before
     for i in range((times + 1) // 2):  # where the first terms vanish, the next must not underflow
-        vanishes = n < times - 2 * i
+        vanishes = (n if whole is None else whole) < times - 2 * i
         weights[i] = select(vanishes, 1.0, square)
         exponent = select(vanishes, fma(argument.exponent, 2.0, exponent), exponent)
     if times == 1:

@@ -73,10 +73,6 @@ def _as_spherical(large: Neighbours, x: Value) -> Neighbours:
     return Neighbours(large.this * factor, large.next * factor, large.exponent)
 
 
-def _unscaled(x: Value) -> Argument:
-    return Argument(within_range(x), x.like(0.0), x.like(1.0))
-
-
 def _is_valid(n: Value, x: Value) -> Value:
     return (n <= HIGHEST_ORDER) & nearest_integer(n).equals(n) & (x >= 0.0)
 
@@ -94,7 +90,8 @@ def _far_and_near(n: Value, x: Value, middle: tuple[float, float]) -> tuple[Valu
 def _first_kind(times: int, n: Value, signed_x: Value, valid: Value, small: Neighbours, spherical: bool) -> Formula:
     x, is_large = abs(signed_x), valid & (n > LOWEST_ORDER)
     large = large_j(n + (orders_above(times) + spherical / 2), x, is_large)
-    of_large = derivative_of_j(times, n, _unscaled(x), _as_spherical(large, x) if spherical else large, spherical)
+    unscaled = Argument.unscaled(within_range(x))
+    of_large = derivative_of_j(times, n, unscaled, _as_spherical(large, x) if spherical else large, spherical)
     result = _either(is_large, x, of_large, derivative_of_j(times, _small(n), Argument.of(x), small, spherical))
     (far, near), down = _far_and_near(n, x, (1.0, 1.0) if spherical else _MIDDLE), _goes_down(times, n, x)
     intervals = [far & ~down & (_small(n) < _FEW_TURNS), far & ~down, near & down, far & down]
@@ -104,7 +101,8 @@ def _first_kind(times: int, n: Value, signed_x: Value, valid: Value, small: Neig
 def _second_kind(times: int, n: Value, x: Value, valid: Value, small: Neighbours, spherical: bool) -> Formula:
     is_large = valid & (n > LOWEST_ORDER)
     large = large_y(n + spherical / 2, x, is_large)
-    of_large = derivative_of_y(times, n, _unscaled(x), _as_spherical(large, x) if spherical else large, spherical)
+    unscaled = Argument.unscaled(within_range(x))
+    of_large = derivative_of_y(times, n, unscaled, _as_spherical(large, x) if spherical else large, spherical)
     result = _either(is_large, x, of_large, derivative_of_y(times, _small(n), Argument.of(x), small, spherical))
     far, near = _far_and_near(n, x, (1.0, 1.0) if spherical else _MIDDLE)
     result = select(x.equals(0.0), math.inf if times % 2 else -math.inf, result)
