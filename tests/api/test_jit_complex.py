@@ -284,3 +284,11 @@ def test_cuda_gives_the_cpus_bits():
     for k in (1j, 2 - 1j, 0.5j):
         for found, expected in zip(f(to_cupy(z)[:, ::2], k), f(z[:, ::2], k), strict=True):
             np.testing.assert_array_equal(from_cupy(found), expected, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_the_gradient_of_a_hankel_function_is_its_derivative(dtype):
+    x = positive(6, dtype=dtype)
+    with compiling_nothing():
+        np.testing.assert_array_equal(tvmops.grad(tvmops.hankel1, 1)(0.3, x), tvmops.h1vp(0.3, x), strict=True)
+        np.testing.assert_array_equal(tvmops.vmap(tvmops.hankel1)(np.arange(6), x), tvmops.hankel1(range(6), x))
