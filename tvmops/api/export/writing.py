@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import io
 import json
 import keyword
 import os
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ...abi.drafts import draft_of
 from ...abi.dtypes import dtype_name, dtype_named
 from ...abi.forks import fork_waits
 from ...abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
@@ -226,18 +226,12 @@ class _Writer:
 
 
 def _write_atomically(path: Path, files: Mapping[str, bytes]) -> None:
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(
-                zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED
-            )  # undated, so that exports are repeatable
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
-        with (draft := Path(scratch, "draft")).open("wb") as file:
-            file.write(content.getbuffer())
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+    with draft_of(path) as draft, draft.open("wb") as file:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, data in files.items():
+                archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # undated, so that it is repeatable
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def export(
