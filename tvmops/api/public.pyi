@@ -20,6 +20,22 @@ def expm1(x: Any, out: Any = None) -> Any:
 def gammaln(x: Any, out: Any = None) -> Any:
     """log |Gamma(x)|. It is +inf at 0, at the negative integers and at both infinities. Types kept: float16,
     bfloat16, float32, float64."""
+def hankel1(v: Any, z: Any, out: Any = None) -> Any:
+    """The Hankel function of the first kind, J_v(z) + i Y_v(z). The order is a real number from -1,000,000 to
+    1,000,000. The result is always complex. Types kept: float16, bfloat16, float32, float64, complex64,
+    complex128."""
+def hankel1e(v: Any, z: Any, out: Any = None) -> Any:
+    """exp(-i z) times the Hankel function of the first kind. The order is a real number from -1,000,000 to
+    1,000,000. The result is always complex. Types kept: float16, bfloat16, float32, float64, complex64,
+    complex128."""
+def hankel2(v: Any, z: Any, out: Any = None) -> Any:
+    """The Hankel function of the second kind, J_v(z) - i Y_v(z). The order is a real number from -1,000,000 to
+    1,000,000. The result is always complex. Types kept: float16, bfloat16, float32, float64, complex64,
+    complex128."""
+def hankel2e(v: Any, z: Any, out: Any = None) -> Any:
+    """exp(i z) times the Hankel function of the second kind. The order is a real number from -1,000,000 to
+    1,000,000. The result is always complex. Types kept: float16, bfloat16, float32, float64, complex64,
+    complex128."""
 def hypot(x: Any, y: Any, out: Any = None) -> Any:
     """sqrt(x^2 + y^2), with no needless overflow or underflow. Its derivatives are 0 at the origin. Types kept:
     float16, bfloat16, float32, float64."""
@@ -52,8 +68,15 @@ def j1(x: Any, out: Any = None) -> Any:
 def jinc(x: Any, out: Any = None) -> Any:
     """2 J1(x) / x, which is 1 at 0. Types kept: float16, bfloat16, float32, float64."""
 def jn(v: Any, x: Any, out: Any = None) -> Any:
-    """The Bessel function of the first kind of integer order n. The order is an integer from -10,000 to 10,000.
-    Types kept: float16, bfloat16, float32, float64."""
+    """The Bessel function of the first kind, as `jv`. It is quicker for integer orders up to 10^4. The order is a
+    real number from -1,000,000 to 1,000,000. Types kept: float16, bfloat16, float32, float64, complex64,
+    complex128."""
+def jv(v: Any, z: Any, out: Any = None) -> Any:
+    """The Bessel function of the first kind of real order v. The order is a real number from -1,000,000 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
+def jve(v: Any, z: Any, out: Any = None) -> Any:
+    """exp(-|Im z|) J_v(z), for a real order v. The order is a real number from -1,000,000 to 1,000,000. Types kept:
+    float16, bfloat16, float32, float64, complex64, complex128."""
 def k0(x: Any, out: Any = None) -> Any:
     """The modified Bessel function of the second kind of order 0. Types kept: float16, bfloat16, float32, float64."""
 def k0e(x: Any, out: Any = None) -> Any:
@@ -96,14 +119,14 @@ def spherical_in(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -
     """The modified spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to
     1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_jn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
-    """The spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to 10,000.
-    Types kept: float16, bfloat16, float32, float64."""
+    """The spherical Bessel function of the first kind of order n. The order is an integer from 0 to 10,000. Types
+    kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_kn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
     """The modified spherical Bessel function of the second kind of integer order n. The order is an integer from 0
     to 1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_yn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
-    """The spherical Bessel function of the second kind of integer order n. The order is an integer from 0 to 10,000.
-    Types kept: float16, bfloat16, float32, float64."""
+    """The spherical Bessel function of the second kind of order n. The order is an integer from 0 to 10,000. Types
+    kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def sqrt(x: Any, out: Any = None) -> Any:
     """The square root. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def tanh(x: Any, out: Any = None) -> Any:
@@ -121,3 +144,9 @@ def y1(x: Any, out: Any = None) -> Any:
 def yn(v: Any, x: Any, out: Any = None) -> Any:
     """The Bessel function of the second kind of integer order n. The order is an integer from -10,000 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
+def yv(v: Any, z: Any, out: Any = None) -> Any:
+    """The Bessel function of the second kind of real order v. The order is a real number from -1,000,000 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
+def yve(v: Any, z: Any, out: Any = None) -> Any:
+    """exp(-|Im z|) Y_v(z), for a real order v. The order is a real number from -1,000,000 to 1,000,000. Types kept:
+    float16, bfloat16, float32, float64, complex64, complex128."""
