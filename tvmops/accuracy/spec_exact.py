@@ -90,31 +90,35 @@ class _Point:
         balls = self._balls_at(offsets)[result]
         return acb("nan" if balls[0] is None else balls[given])
 
+    def _direction(self, index: MultiIndex) -> int:
+        """The component of the last array along which a derivative is followed."""
+        return len(index) - 1 if index[-1] else self.last
+
     def _slope(self, result: int, index: MultiIndex) -> Any:
         """The next derivative by the last array. A scale is taken as constant."""
-        at = len(index) - 1 if index[-1] else self.last
+        at = self._direction(index)
         slope = self.partial(result, _added(index, at))
         if not self.spec.scale:
             return slope
         below, above = (acb(self._each(self.spec.scale, _added(self.centre, at, k))[result]) for k in (-1, 1))
         return slope - self.partial(result, index) * (above - below) / (above + below) / self.steps[at]
 
-    def _own_reach(self, result: int, floor: Ball) -> Ball:
+    def _own_reach(self, result: int, at: int, floor: Ball) -> Ball:
         """The distance in which the function changes, for a measure that states none."""
-        value, first, second = (abs(self.partial(result, _added(self.centre, self.last, k)).mid()) for k in range(3))
+        value, first, second = (abs(self.partial(result, _added(self.centre, at, k)).mid()) for k in range(3))
         height = value.max(floor.mid()).max(int(self.spec.measure.at_least_order))
         return (1 / (1 / arb(self.moduli[-1])).max(first / height).max((second / height).sqrt())).mid()
 
     def size(self, result: int, index: MultiIndex, measure: Measure) -> Ball:
         """Near a zero, it is what the result gains over a short distance."""
         floor = abs(self._each(self.spec.envelope, self.centre)[result]) if self.spec.envelope else arb(0)
-        sizes = [floor, arb(max(1.0, self.moduli[0]) * measure.at_least_order)]
+        at, sizes = self._direction(index), [floor, arb(max(1.0, self.moduli[0]) * measure.at_least_order)]
         if measure.reach:
             sizes.append(abs(self._slope(result, index)) * measure.reach(*self.moduli))
             if self.spec.scale and any(index):  # a scaled function changes slowly, so its derivative has wide zeros
-                sizes.append(abs(self.partial(result, _added(index, self.last))) * self._own_reach(result, floor))
+                sizes.append(abs(self.partial(result, _added(index, at))) * self._own_reach(result, at, floor))
         elif any(index):
-            sizes.append(abs(self._slope(result, index)) * self._own_reach(result, floor))
+            sizes.append(abs(self._slope(result, index)) * self._own_reach(result, at, floor))
             v = self.components[0]
             if not index[0] and v < 0 and not v.is_integer() and "grad_order" in self.signature.modes(self.dtype):
                 # Like iv_ratio's at v = -1/2, a derivative may have a zero in the order.

@@ -84,7 +84,10 @@ def _term_of_i(half: _HalfArgument, i: list[Complex], factor: float) -> Term:
         power, phase = order - pole, half.phase(order, -pole)
         exponent = fma(power, half.log_size, pole * -ln2())
     exponent = select(point.is_zero & (power > 0.0), -math.inf, exponent)
-    return Term([each * (phase * factor) for each in derivatives], exponent)
+    derivatives = [each * (phase * factor) for each in derivatives]
+    if point.spherical and not times:  # so that j_0(0) and i_0(0) are exactly 1
+        derivatives = [choose(point.is_zero, from_real(order.like(1.0)), derivatives[0])]
+    return Term(derivatives, exponent)
 
 
 def _term_of_k(half: _HalfArgument, k: list[Complex], factor: float) -> Term:
