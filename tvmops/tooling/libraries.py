@@ -183,6 +183,8 @@ class PyTorch(Library):
         return [op, f"bessel_{op}", f"modified_bessel_{op}", *scaled]
 
     def backward(self, forward: Function, x: Any, dy: Any) -> Callable[[], Any] | None:
+        if isinstance(forward, functools.partial):  # composed: a part with no gradient would count as a constant
+            return None
         x = x.detach().requires_grad_()
         y = forward(x)
         grad = self.module.autograd.grad
