@@ -98,7 +98,7 @@ def test_a_function_of_numbers_takes_the_type_of_the_arrays():
         (lambda x, n: x < n, np.int64([2**63 - 1]), 1, 2**63, OverflowError),
         (lambda x, n: x + (n if n < 2 else 2**70), np.int64([0]), 1, 2, OverflowError),
         (lambda x, n: tvmops.jn(n + 1, x), ONE, 1, 10**6, ValueError),
-        (lambda x, n: grad(tvmops.jn, 1)(n, x), ONE, 1.0, 0.5, ValueError),
+        (lambda x, n: grad(tvmops.yn, 1)(n, x), ONE, 1.0, 0.5, ValueError),
     ],
 )
 def test_a_later_number_is_refused_as_the_first_would_be(f, x, good, bad, error):

@@ -175,6 +175,13 @@ def test_higher_derivatives(name, by_v, by_x):
     np.testing.assert_allclose(found[is_finite], np.array(exact)[is_finite], rtol=1e-8)
 
 
+@pytest.mark.parametrize("name", ["hankel1e", "hankel2e"])
+def test_the_derivative_of_a_scaled_function_does_not_cancel(name):
+    v, x = np.array([(v, x) for v in (0, 2.5, -8.5 + 1e-13, 30.2) for x in (27, -60, 1e12, -1e12)]).T
+    exact = [derivative_by_arb(name, *point, by_x=1) for point in zip(v.tolist(), x.tolist(), strict=True)]
+    np.testing.assert_allclose(run(name, v, x, "grad"), exact, rtol=1e-11)
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_the_phase_holds_up_to_the_largest_float(name):
     v, x = np.array([(v, x) for v in (0, -0.3, 77.7, -999_999.9) for x in (1e15, 1e60, 2e60, 1e200, 1.79e308)]).T

@@ -184,7 +184,9 @@ def hankel(sign: int, times: int, v: Value, x: Value) -> Formula:
     return _with_orders_0_and_1(v, x, lambda lanes: by_method(abs(v), size, lanes, results), *own)
 
 
-def _scaled_by_leibniz(sign: int, times: int, v: Value, x: Value, lanes: Value) -> list[Value]:
+def _scaled_by_leibniz(
+    sign: int, times: int, v: Value, x: Value, weights: tuple[Complex, Complex], lanes: Value
+) -> list[Value]:
     size, order = abs(x), Order(abs(v), abs(v))
     angle = select(size > 0.0, representative(abs(v), size), size)
     scale = Complex(cos(angle), flip_sign(sin(angle), x.bits) * -sign)
@@ -203,7 +205,7 @@ def _scaled_by_leibniz(sign: int, times: int, v: Value, x: Value, lanes: Value) 
         factor = scale
         for k in reversed(range(times + 1)):
             multiple = select(x < 0.0, (-1.0) ** k, x.like(1.0)) * math.comb(times, k)
-            a, b = (each * (factor * multiple) for each in _hankel_weights(sign, v, x))
+            a, b = (each * (factor * multiple) for each in weights)
             more = _hankel_terms(j_term(k, method), _y_term(k, method, order, size.equals(0.0)), a, b)
             real, imag, factor = real + more[0], imag + more[1], factor.times_i() * -sign
         return [_total(real), _total(imag)]
@@ -226,7 +228,7 @@ def _scaled_far_out(sign: int, times: int, v: Value, x: Value, lanes: Value) -> 
     *_, real, imag = repeat(
         "hankel", 64, [x.like(0.5), one, zero, one, zero], lambda _, a, b, *__: lanes & (abs(a + b) > 2.0**-53), step
     )
-    turns = fma(v, -0.5 * sign, select(x < 0.0, -0.75, x.like(-0.25 * sign)))
+    turns = fma(v, -0.5 * sign, select(x < 0.0, -0.25 * sign - 0.5, x.like(-0.25 * sign)))
     result = Complex(real, imag) * half_turns(Order(turns, turns)) * (math.sqrt(2 / pi()) / square_root(abs(x)))
     for k in range(times):
         result = result * (inverse * -(k + 0.5))
@@ -235,14 +237,25 @@ def _scaled_far_out(sign: int, times: int, v: Value, x: Value, lanes: Value) -> 
 
 def scaled_hankel(sign: int, times: int, v: Value, x: Value) -> Formula:
     """(J + sign i Y) e^(-sign i x). Far out it hardly varies, so Leibniz's rule would cancel."""
+    weights = _hankel_weights(sign, v, x)
     if not times:
-        return _with_orders_0_and_1(v, x, lambda lanes: _scaled_by_leibniz(sign, 0, v, x, lanes))
-    size = abs(x) if sign > 0 else x  # at a negative x the second function still oscillates
-    is_far = (size > 24.0 + 2 * times) & (size * 16.0 > v * v)
+        return _with_orders_0_and_1(v, x, lambda lanes: _scaled_by_leibniz(sign, 0, v, x, weights, lanes))
+    is_covered = is_far = (abs(x) > 24.0 + 2 * times) & (abs(x) * 16.0 > v * v)
+    if sign < 0:  # at x < 0 the expansion leaves out a wave: 2 cos(pi v) times the function at |x|
+        is_covered, twice_cosine = is_far & (x > 0.0), half_turns(Order(v, v)).real * 2.0
+        a, b = (
+            Complex(
+                select(is_far, wave.real * twice_cosine, own.real), select(is_far, wave.imag * twice_cosine, own.imag)
+            )
+            for wave, own in zip(_hankel_weights(sign, v, abs(x)), weights, strict=True)
+        )
+        weights = a, b
 
     def general(lanes: Value) -> list[Value]:
-        far, near = _scaled_far_out(sign, times, v, x, is_far), _scaled_by_leibniz(sign, times, v, x, lanes & ~is_far)
-        return [lazily(is_far, a, b) for a, b in zip(far, near, strict=True)]
+        far = _scaled_far_out(sign, times, v, x, is_far)
+        rest = _scaled_by_leibniz(sign, times, v, x, weights, lanes & ~is_covered)
+        zero = x.like(0.0)
+        return [lazily(is_far, a, zero) + lazily(~is_covered, b, zero) for a, b in zip(far, rest, strict=True)]
 
     parts, conditions = _with_orders_0_and_1(v, x, general)
-    return Formula(parts, [is_far, *conditions])
+    return Formula(parts, [is_covered, *conditions])

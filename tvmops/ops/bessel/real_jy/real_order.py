@@ -13,6 +13,7 @@ The first two are from N. M. Temme, J. Comput. Phys. 21 (1976), 343.
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 from ....scalar.complex import Complex
@@ -27,8 +28,8 @@ from .neighbours import SMALLEST_SCALE, Argument, Neighbours, Order, Start
 
 HIGHEST_ORDER = 1e6
 SERIES_BELOW, MILLER_UP_TO = 3.0, 2.0**27
-_FEW_STEPS_FROM = 16.0  # Miller's algorithm is an interval of its own from here on, so that it does not wait
-_MOST_TURNS = 3200  # of two steps each: enough to cross the turning zone at the highest order
+_FEW_STEPS_FROM = 16.0  # from this x on, Miller's algorithm is short
+_MOST_STEPS = 6400  # enough to cross the turning zone at the highest order
 _CONVERGED = 2.0**31  # the continued fraction is off by about the inverse square of its denominator
 _HEADROOM = 200  # Temme's series is divided by this power of two, since the recurrence may grow by 2^1020
 _MANTISSA = 100  # and then Y is brought to this one, so that even its product with a subnormal number is normal
@@ -45,7 +46,7 @@ class Solution(NamedTuple):
 Method: TypeAlias = Callable[[Order], Solution]
 
 
-def _turn(argument: Argument, order: Value, *state: Value, steps: int = 2) -> list[Value]:
+def _turn(argument: Argument, steps: int, order: Value, *state: Value) -> list[Value]:
     """Steps the recurrence for each (value, change) in the state, where the next value is scale * value + change.
 
     Near the turning point neighbours hardly differ. Carrying their difference keeps its digits (Reinsch).
@@ -62,31 +63,29 @@ def _turn(argument: Argument, order: Value, *state: Value, steps: int = 2) -> li
 
 def _upward(argument: Argument, start: Value, v: Value, pairs: Sequence[Pair], lanes: Value) -> list[Pair]:
     """From each function's value and change at `start`, its values at v and v + 1."""
-    state = repeat(
-        "upward",
-        _MOST_TURNS,
-        [start, *(each for pair in pairs for each in pair)],
-        lambda order, *_: lanes & (order < v - 1.5),
-        lambda *state: _turn(argument, *state),
-    )
-    once_more = _turn(argument, *state, steps=1)
-    _, *ends = (select(state[0] < v - 0.5, a, b) for a, b in zip(once_more, state, strict=True))
+
+    def stride(name: str, steps: int, turns: int, state: list[Value]) -> list[Value]:
+        last = v - (steps - 0.5)
+        return repeat(name, turns, state, lambda order, *_: lanes & (order < last), partial(_turn, argument, steps))
+
+    state = stride("upward", 4, _MOST_STEPS // 4, [start, *(each for pair in pairs for each in pair)])
+    _, *ends = stride("last_steps", 1, 3, state)
     return [(value, fma(argument.scale, value, change)) for value, change in zip(ends[::2], ends[1::2], strict=True)]
 
 
 def _j_from_y(argument: Argument, v: Value, y: Neighbours, lanes: Value) -> Neighbours:
     """The continued fraction's numerator and denominator follow the recurrence, and end as J_(v+1) and J_v do."""
     mantissa, _, scale = argument
-    zero, one = v.like(0.0), v.like(1.0)
+    zero, one, square = v.like(0.0), v.like(1.0), scale * scale
     _, _, *ends = repeat(
         "fraction",
-        _MOST_TURNS,
+        _MOST_STEPS // 4,
         [scale * _CONVERGED, v + 1.0, zero, one, one, fma(v + 1.0, 2.0 / mantissa, -scale)],
         lambda limit, *state: lanes & (abs(state[3]) <= limit),
-        lambda limit, *state: [limit * scale * scale, *_turn(argument, *state)],
+        lambda limit, *state: [limit * (square * square), *_turn(argument, 4, *state)],
     )
     numerator, denominator = fma(scale, ends[0], ends[1]), fma(scale, ends[2], ends[3])
-    weight = (2 / pi()) / (mantissa * fma(scale * scale * numerator, y.this, -denominator * y.next))
+    weight = (2 / pi()) / (mantissa * fma(square * numerator, y.this, -denominator * y.next))
     return Neighbours(denominator * weight, numerator * weight, -y.exponent)
 
 
@@ -155,15 +154,25 @@ def _start_by_miller(mu: Order, x: Value, lanes: Value) -> Start:
         sums = fma(weight * inverse, total.real, real), fma(weight * inverse, total.imag, imag)
         return [n - 1.0, real, imag, u.real * weight, u.imag * weight, *sums]
 
-    count, zero, small = nearest_integer(270.0 / x + 9.0), x.like(0.0), x.like(2.0**-100)
+    count, zero, small = nearest_integer(145.0 / x + 2.75) * 2.0, x.like(0.0), x.like(2.0**-100)
     initial = [count, small, zero, zero, zero, small, zero]
-    _, *parts = repeat("miller", 100, initial, lambda n, *_: lanes & (n > 0.5), step)
+    _, *parts = repeat("miller", 52, initial, lambda n, *_: lanes & (n > 0.5), lambda *state: step(*step(*state)))
     u, above, total = (Complex(*parts[i : i + 2]) for i in (0, 2, 4))
     size = math.sqrt(2 / pi()) / (square_root(x) * fma(total.real, total.real, total.imag * total.imag))
     factor = outgoing_wave(mu, x) * total.conjugate() * size
     value = factor * u
     change = (value * (mu.varied + 0.5) - factor * above) * (1.0 / x) - value.times_i() - value
     return Start(mu.varied, (value.real, change.real), (value.imag, change.imag), zero)
+
+
+def _by_debye(v: Order, x: Value, lanes: Value) -> Solution:
+    """Below NEAR all overflows or underflows, and only signs count. So x is raised by a power of two."""
+    mantissa, exponent, _ = Argument.of(x * (1 / NEAR))
+    x = select(x < NEAR, mantissa * NEAR, x)
+    start = start_by_debye(v, x, lanes)
+    start = start._replace(exponent=fma(exponent, -LOWEST_ORDER, start.exponent))
+    argument, j, y = _onward(start, v, within_range(x), lanes)
+    return Solution(argument._replace(exponent=exponent), j, y)
 
 
 def _regions(v: Value, x: Value) -> tuple[Value, Value]:
@@ -173,15 +182,15 @@ def _regions(v: Value, x: Value) -> tuple[Value, Value]:
 
 
 def intervals(v: Value, x: Value) -> list[Value]:
-    """For `with_intervals`, around the results of `by_method`."""
+    """For the results of `by_method`. A vector waits for its longest loop, so Miller's region is split."""
     series, miller = _regions(v, x)
-    return [miller & (x >= _FEW_STEPS_FROM), miller, series]
+    is_short = miller & (x >= _FEW_STEPS_FROM)
+    return [is_short & (v < x), is_short, miller, series]
 
 
 def representative(v: Value, x: Value) -> Value:
     """x, unless it is so small for the order that the results are the same at a larger one, where no step overflows."""
-    x = select((v > 32.0) & (x < SMALLEST_SCALE), SMALLEST_SCALE, x)
-    return select((v > LOWEST_ORDER) & (x < NEAR), NEAR, x)
+    return select((v > 32.0) & (x < SMALLEST_SCALE), SMALLEST_SCALE, x)
 
 
 def by_method(v: Value, x: Value, lanes: Value, results: Callable[[Method], Sequence[Value]]) -> list[Value]:
@@ -199,7 +208,7 @@ def by_method(v: Value, x: Value, lanes: Value, results: Callable[[Method], Sequ
         return _onward(_start_by_miller(_fraction_of(order), x, lanes & miller), order, x, lanes & miller)
 
     def by_debye(order: Order) -> Solution:
-        return _onward(start_by_debye(order, x, lanes & debye), order, within_range(x), lanes & debye)
+        return _by_debye(order, x, lanes & debye)
 
     found = [lazily(lanes & debye, each, x) for each in results(by_debye)]
     for region, method in ((series, by_series), (miller, by_miller)):
