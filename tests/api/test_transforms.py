@@ -143,7 +143,7 @@ def test_functions_of_an_order_need_no_compiler(dtype):
         assert_same_bits(vmap(tvmops.jn, (0, None))(n, x), tvmops.jn(n[:, None], x))
         assert_same_bits(grad(tvmops.jn, 1)(n[:, None], x), tvmops.sum(slopes, 0))
         assert grad(grad(tvmops.jn, 1), 1)(0, 0.0) == -0.5
-    with pytest.raises(NotImplementedError, match="jn has no derivative rule for its argument 0"):
+    with pytest.raises(NotImplementedError, match="jn has no derivative by its order"):
         grad(tvmops.jn)(2.0, x)
 
 

@@ -9,12 +9,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ..graph.derivatives import check_has_rule
 from ..ops import OPERATORS
 from ..ops.signature import MultiIndex
-
-
-class NoDerivativeError(NotImplementedError, TypeError):
-    """PyTorch's users expect the first of its bases, and JAX's the second."""
 
 
 class Jacobian(NamedTuple):
@@ -41,12 +38,7 @@ def jacobian_by(op: str, mode: str, is_complex: bool, position: int) -> Jacobian
         return Jacobian("value") if mode == "value" else Jacobian()
     if mode == "value" and "vjp" in modes:
         return Jacobian("vjp", 1)
-    if position < last and not any(multi_index[position] for multi_index in modes.values()):
-        array = signature.arrays[position]
-        raise NoDerivativeError(
-            f"{op} has no derivative by {'its order' if array.orders else array.name}"
-            f"{' at a complex argument' * is_complex}; pass that as a constant, which needs no gradient"
-        )
+    check_has_rule(op, is_complex, position)
     components = (position, position + 1) if position == last and "grad_imag" in modes else (position,)
     return Jacobian(partials=tuple(_once_more(modes[mode], component) for component in components))
 

@@ -22,6 +22,22 @@ _TIE = Primitive("tie", lambda a, b, grade: a, (lambda a, b: a.like(0.5),) * 2)
 _UNREGISTERED = {"power": (power,), "tie": (_TIE,), "divide": DIVIDE, "complex_power": POWER}
 
 
+class NoDerivativeError(NotImplementedError, TypeError):
+    """It is a TypeError too, because that is what JAX raises for an argument that cannot be differentiated."""
+
+
+def check_has_rule(op: str, is_complex: bool, position: int) -> None:
+    """Raises if an operator has no derivative by one of the arrays before its last, such as its order."""
+    signature = OPERATORS[op].signature
+    modes = signature.modes("complex128" if is_complex else "float64")
+    if position < len(signature.arrays) - 1 and not any(multi_index[position] for multi_index in modes.values()):
+        array = signature.arrays[position]
+        raise NoDerivativeError(
+            f"{op} has no derivative by {'its order' if array.orders else array.name}"
+            f"{' at a complex argument' * is_complex}; pass that as a constant, which needs no gradient"
+        )
+
+
 class Derivative(NamedTuple):
     op: str
     multi_index: MultiIndex
@@ -112,6 +128,8 @@ def primitive_of(derivative: Derivative) -> Primitive:
         return result.astype("float32").astype(dtype) if is_single else result
 
     def by(position: int, *values: Value) -> Value:
+        if signature:
+            check_has_rule(op, derivative.is_complex, position)
         if derivative.is_complex and overload and overload.is_holomorphic and position == len(multi_index) - 1:
             # By Cauchy and Riemann, so that only derivatives along the real axis are ever computed.
             *others, by_real, by_imag = multi_index

@@ -114,3 +114,10 @@ def test_a_third_derivative():
     for _ in range(3):
         y = torch.autograd.grad(y.real.sum(), z, create_graph=True)[0].conj()
     assert_close(y, 2 / z**3)
+
+
+def test_a_jitted_function_has_no_gradient_by_an_order_at_a_complex_argument():
+    order = torch.tensor(1.3, requires_grad=True)
+    y = tvmops.jit(lambda v, z: v * z + tvmops.kv(v, z))(order.to("meta"), torch.tensor([1 + 2j], device="meta"))
+    with pytest.raises(NotImplementedError, match="kv has no derivative by its order at a complex argument"):
+        y.real.sum().backward()

@@ -60,7 +60,9 @@ def define(name: str, result_types: Callable[..., Any], body: Callable[..., Any]
 def bind(primitive: Primitive, operands: Sequence[Any], **params: Any) -> list[Any]:
     """Under shard_map, every operand is first marked as varying wherever one does, so that gradients are summed."""
     # A NumPy constant never varies, and asking JAX for its type is slow.
-    varying = [frozenset() if type(x) is np.ndarray else jax.typeof(x).manual_axis_type.varying for x in operands]
+    varying: list[Any] = [
+        frozenset() if type(x) is np.ndarray else jax.typeof(x).manual_axis_type.varying for x in operands
+    ]
     if everywhere := frozenset().union(*varying):
         operands = [
             jax.lax.pcast(x, tuple(sorted(everywhere - own)), to="varying") if everywhere - own else x
