@@ -1,0 +1,1 @@
+"""The Airy functions Ai and Bi and their derivatives, in float64."""
