@@ -6,6 +6,12 @@ from typing import Any, SupportsIndex
 def abs(x: Any, out: Any = None) -> Any:
     """The absolute value, which is exact, or the modulus of a complex number. The result is always real. Types kept:
     float16, bfloat16, float32, float64, complex64, complex128."""
+def airy(z: Any, out: Any = None, *other_outs: Any) -> tuple[Any, Any, Any, Any]:
+    """The Airy functions and their derivatives: Ai, Ai', Bi and Bi'. It returns (ai, aip, bi, bip). Types kept:
+    float16, bfloat16, float32, float64, complex64, complex128."""
+def airye(z: Any, out: Any = None, *other_outs: Any) -> tuple[Any, Any, Any, Any]:
+    """Ai and Ai' times exp(t), and Bi and Bi' times exp(-abs(real(t))), where t = 2/3 z sqrt(z). It returns (ai,
+    aip, bi, bip). Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def cos(x: Any, out: Any = None) -> Any:
     """The cosine of an angle in radians. Types kept: float16, bfloat16, float32, float64."""
 def cosh(x: Any, out: Any = None) -> Any:
@@ -71,6 +77,12 @@ def jn(v: Any, x: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind, as `jv`. It is quicker for integer orders up to 10^4. The order is a
     real number from -1,000,000 to 1,000,000. Types kept: float16, bfloat16, float32, float64, complex64,
     complex128."""
+def jn_zero(v: Any, index: Any, out: Any = None) -> Any:
+    """The positive zero of jv(v, x) that has this index, counted from 1. The order is a real number from 0 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64."""
+def jnp_zero(v: Any, index: Any, out: Any = None) -> Any:
+    """The positive zero of jvp(v, x) that has this index, counted from 1. The order is a real number from 0 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64."""
 def jv(v: Any, z: Any, out: Any = None) -> Any:
     """The Bessel function of the first kind of real order v. The order is a real number from -1,000,000 to
     1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
@@ -144,6 +156,12 @@ def y1(x: Any, out: Any = None) -> Any:
 def yn(v: Any, x: Any, out: Any = None) -> Any:
     """The Bessel function of the second kind of integer order n. The order is an integer from -10,000 to 10,000.
     Types kept: float16, bfloat16, float32, float64."""
+def yn_zero(v: Any, index: Any, out: Any = None) -> Any:
+    """The positive zero of yv(v, x) that has this index, counted from 1. The order is a real number from 0 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64."""
+def ynp_zero(v: Any, index: Any, out: Any = None) -> Any:
+    """The positive zero of yvp(v, x) that has this index, counted from 1. The order is a real number from 0 to
+    1,000,000. Types kept: float16, bfloat16, float32, float64."""
 def yv(v: Any, z: Any, out: Any = None) -> Any:
     """The Bessel function of the second kind of real order v. The order is a real number from -1,000,000 to
     1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""

@@ -67,7 +67,7 @@ class Overload:
     kernel_dtypes: tuple[str, ...] | None = None
     """If not all have kernels, those that do, from the narrowest. Any other type uses the first that is as wide."""
     derivatives: int = 2
-    """How many of those by the last array are precompiled."""
+    """How many of those by the last array are precompiled. With 0, those by the other arrays are not either."""
     is_holomorphic: bool = True
     """On complex arrays, whether the derivative by the imaginary part is i times that by the real part."""
     spec: Spec | None = None
@@ -131,7 +131,7 @@ class Signature:
             modes[mode] = (*(0,) * len(others), times)
         for at, array in enumerate(others):
             rules = self.real.primitives[0].derivative
-            if isinstance(rules, tuple) and rules[at]:
+            if self.real.derivatives and isinstance(rules, tuple) and rules[at]:
                 modes[f"grad_{'order' if array.orders else array.name}"] = tuple(
                     int(i == at) for i in range(len(self.arrays))
                 )

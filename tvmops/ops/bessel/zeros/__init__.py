@@ -1,0 +1,1 @@
+"""The positive zeros of J, Y and their derivatives, in float64."""
