@@ -11,7 +11,6 @@ from scipy import special
 import tvmops
 from tvmops.ops.bessel.zeros.exact import exact
 from tvmops.ops.bessel.zeros.formula import MCMAHON_FROM
-from tvmops.ops.bessel.zeros.kind import Kind
 from tvmops.ops.bessel.zeros.operators import KINDS
 
 FUNCTIONS = {"jn_zero": special.jv, "yn_zero": special.yv, "jnp_zero": special.jvp, "ynp_zero": special.yvp}
@@ -84,9 +83,9 @@ def test_arguments_out_of_range(name):
 def test_derivative_by_the_order():
     v, step = np.array([0.25, 2.5, 40.0, 300.0]), arb(2) ** -20
     with ctx.workprec(300):
-        above, below = ([exact(Kind(False, True), arb(a) + k * step, arb(2)) for a in v] for k in (1, -1))
+        above, below = ([exact(KINDS["yn_zero"], arb(a) + k * step, arb(2)) for a in v] for k in (1, -1))
         expected = [float((a - b) / (2 * step)) for a, b in zip(above, below, strict=True)]
-    np.testing.assert_allclose(tvmops.grad(lambda v: tvmops.jnp_zero(v, 2))(v), expected, rtol=1e-10)
+    np.testing.assert_allclose(tvmops.grad(lambda v: tvmops.yn_zero(v, 2))(v), expected, rtol=1e-10)
 
 
 def test_there_is_no_derivative_by_the_index():
