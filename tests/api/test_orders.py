@@ -34,7 +34,7 @@ NAMES = [name for name, operator in OPERATORS.items() if isinstance(operator, Of
 @pytest.mark.parametrize("name", NAMES)
 def test_each_name_runs_its_own_kernels(name):
     v, x = np.rint(sample(37, seed=1)), sample(37)
-    assert ("grad_order" in modes_of(name)) != OPERATORS[name].integer_order
+    assert ("grad_order" in modes_of(name)) != (OPERATORS[name].integer_order or name == "jn")
     assert function(name, "value") is getattr(tvmops, name)
     for mode in modes_of(name):
         assert_same_bits(function(name, mode)(v, x), by_kernel(name, mode, v, x))
@@ -202,7 +202,7 @@ def test_torch_and_jax_refuse_a_number_outside_the_domain():
     torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
 
     def f(n, x):
-        return jn(n, x).sum()
+        return tvmops.yn(n, x).sum()
 
     compiled = torch.compile(f, backend="aot_eager")
     for n in range(3):  # by then it is symbolic
@@ -210,7 +210,7 @@ def test_torch_and_jax_refuse_a_number_outside_the_domain():
     forms = [(each, torch.ones(3)) for each in (f, compiled, torch.func.grad(f, 1))]
     forms += [(each, jax.numpy.ones(3)) for each in (f, jax.jit(f, static_argnums=0), jax.grad(f, 1))]
     for (form, x), n in itertools.product(forms, [10_001, 0.5]):
-        with pytest.raises(ValueError, match="the order of jn must be an integer"):
+        with pytest.raises(ValueError, match="the order of yn must be an integer"):
             form(n, x)
 
 

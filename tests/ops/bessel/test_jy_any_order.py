@@ -189,7 +189,7 @@ def test_infinity_gives_zero_and_what_is_outside_the_domain_nan(name, dtype, tim
     np.testing.assert_array_equal(run(name, n, -INF, times, dtype), NAN if name == "yn" else 0)
     assert np.isnan(run(name, n, NAN, times, dtype)).all()
     outside = [1_000_001, 2.0**52, 1e30, INF, -INF, NAN]
-    outside += [] if name == "jn" else [0.5, 1e-30, -2.5, 200.25, 10_001, -10_001]
+    outside += [] if name == "jn" else [0.5, 1e-30, -2.5, 200.25, -10_001] + [10_001] * (name == "yn")
     outside += [-1, -200] if name in PAIRS[True] else []
     assert np.isnan(run(name, outside, [[0.0], [3.0], [200.0], [10_001.0], [INF]], times, dtype)).all()
 
@@ -244,6 +244,14 @@ def test_a_result_does_not_depend_on_its_neighbours(name, dtype):
     x[::37], x[5::41], n[3::43] = 1e30, 0, NAN
     alone = [run(name, [order], [argument], dtype=dtype)[0] for order, argument in zip(n, x, strict=True)]
     assert run(name, n, x, dtype=dtype).tobytes() == np.array(alone).tobytes()
+
+
+@pytest.mark.parametrize("n", [10_001, 1_000_000])
+def test_the_highest_spherical_orders_agree_with_the_functions_of_a_real_order(n):
+    x = n + math.sqrt(n) * np.linspace(-4, 40, 200)
+    j, y = (each(n + 0.5, x) * np.sqrt(math.pi / 2 / x) for each in (tvmops.jv, tvmops.yv))
+    for name, exact in zip(PAIRS[True], (j, y), strict=True):
+        assert_close(x * 0 + n, x, run(name, n, x), exact, np.where(x > n, np.hypot(j, y), abs(exact)), 1e-16 * n)
 
 
 def test_order_zero_is_the_function_of_that_order():

@@ -28,7 +28,8 @@ LOWEST_ORDER = 128  # above it, an x near the turning point is large enough for 
 NEAR = 2.0**-10  # below it, every result underflows or overflows
 _TERMS = 9  # good to 1e-14 outside the turning zone
 _ZONE = (48.0, 3.1)  # that zone reaches a + b sqrt(x) to each side, where the phase or the exponent is 50 or more
-_MOST_TURNS = 400  # of two steps each: enough to cross the zone at order 10^4
+HIGHEST_ORDER, HIGHEST_WHOLE_ORDER = 1_000_000, 10_000  # the latter is that of yn, and of the tighter bound
+MOST_STEPS = {HIGHEST_ORDER: 6400, HIGHEST_WHOLE_ORDER: 800}  # enough to cross the zone at these orders
 
 
 def edges_of_large_order(order: float) -> list[float]:
@@ -160,12 +161,12 @@ def _step(x: Value, direction: float, value: Value, change: Value, at: Value) ->
     return value + change, change, at + direction
 
 
-def _cross_zone(start: _Point, order: Value, direction: float, value: Value, slope: Value) -> list[Value]:
+def _cross_zone(start: _Point, order: Value, direction: float, highest: int, value: Value, slope: Value) -> list[Value]:
     """The function at `order`, and its change in the last step, from its value and derivative at `start`."""
     x = start.x
     return repeat(
         "zone",
-        _MOST_TURNS,
+        MOST_STEPS[highest] // 2,
         [value, fma((x - start.order) * (2.0 / x) * 0.5, value, slope * -direction), start.order],
         lambda value, change, at: order < at if direction < 0 else at < order,
         lambda *state: _step(x, direction, *_step(x, direction, *state)),
@@ -176,18 +177,18 @@ def _start_below(order: Value, x: Value, wanted: Value) -> Value:
     return _start(order, x, order - select(x < _reach(x), 0.0, x - _reach(x)), 1.0, wanted)
 
 
-def large_j(order: Value, true_x: Value, wanted: Value) -> Neighbours:
-    """Of an order above LOWEST_ORDER, in the lanes where it is `wanted`. Its recurrence is stable downward."""
+def large_j(order: Value, true_x: Value, wanted: Value, highest: int) -> Neighbours:
+    """From LOWEST_ORDER to `highest`, in the lanes where it is `wanted`. Its recurrence is stable downward."""
     x = within_range(true_x)
     start = _Point.at(_start(order, x, (x + _reach(x)) - order, -1.0, wanted), true_x)
     k, r = _phase(start, 0.25)
     cosine, sine = cosine_and_sine(r, r * select(start.waves, -r, r))
     even, odd = (select(start.waves, flip_sign(each, odd_bit(k)), (cosine + sine) * 0.5) for each in (cosine, sine))
-    value, change = _cross_zone(start, order, -1.0, *_expansion(start, even, odd))
+    value, change = _cross_zone(start, order, -1.0, highest, *_expansion(start, even, odd))
     return Neighbours(value, value - change, select(start.waves, 0.0, k))
 
 
-def large_y(order: Value, true_x: Value, wanted: Value) -> Neighbours:
+def large_y(order: Value, true_x: Value, wanted: Value, highest: int) -> Neighbours:
     """As `large_j`. Its recurrence is stable upward."""
     x = within_range(true_x)
     start = _Point.at(_start_below(order, x, wanted), true_x)
@@ -195,7 +196,7 @@ def large_y(order: Value, true_x: Value, wanted: Value) -> Neighbours:
     cosine, sine = cosine_and_sine(r, r * select(start.waves, -r, r))
     even = select(start.waves, flip_sign(cosine, odd_bit(k)), -(cosine - sine))
     odd = select(start.waves, flip_sign(sine, odd_bit(k)), cosine - sine)
-    value, change = _cross_zone(start, order, 1.0, *_expansion(start, even, odd))
+    value, change = _cross_zone(start, order, 1.0, highest, *_expansion(start, even, odd))
     return Neighbours(value, _step(x, 1.0, value, change, order)[0], select(start.waves, 0.0, -k))
 
 
@@ -209,5 +210,5 @@ def start_by_debye(v: Order, true_x: Value, wanted: Value) -> Start:
     cosine, sine = cosine_and_sine(r, r * select(waves, -r, r))
     j = _expansion(point, cosine * sign, sine * sign)
     y = _expansion(point, select(waves, sine * sign, sine - cosine), select(waves, -cosine * sign, cosine - sine))
-    pairs = [(value, fma((point.order - x) / x, value, -slope)) for value, slope in (j, y)]
-    return Start(point.order, *pairs, select(waves, 0.0, -k))
+    j, y = ((value, fma((point.order - x) / x, value, -slope)) for value, slope in (j, y))
+    return Start(point.order, j, y, select(waves, 0.0, -k))

@@ -18,8 +18,9 @@ from ...sin_cos import cos, sin
 from ..jy import j0, j1, y0, y1
 from . import whole_order
 from .angles import half_turns
+from .debye import HIGHEST_ORDER
 from .neighbours import Neighbours, Order, derivative_of_j, derivative_of_y, orders_above
-from .real_order import HIGHEST_ORDER, MILLER_UP_TO, Method, by_method, intervals, representative
+from .real_order import MILLER_UP_TO, Method, by_method, intervals, representative
 
 _INFINITE = 3000.0  # an exponent that makes any mantissa overflow
 
@@ -139,7 +140,7 @@ def jn(times: int, v: Value, x: Value) -> Formula:
     whole, is_whole, conditions = whole_order.jn(times, v, x)
     (general,), _ = _with_orders_0_and_1(v, x, lambda lanes: [_general_j(0, times, v, x, lanes & ~is_whole)])
     result = lazily(is_whole, whole, lazily(~is_whole, _where_real(0, v, x, general), x))
-    return Formula([result], [*(is_whole & condition for condition in conditions), is_whole])
+    return Formula([result], [*(_is_whole(abs(v)) & condition for condition in conditions), is_whole])
 
 
 def yv(by_v: int, by_x: int, v: Value, x: Value) -> Formula:

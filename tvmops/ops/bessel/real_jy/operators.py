@@ -16,13 +16,25 @@ from ...spec import BESSEL, Spec
 from ..complex.operators import OVERLOADS
 from ..equation import MOST_DERIVATIVES
 from . import functions, whole_order
-from .debye import LOWEST_ORDER, edges_of_large_order
+from .debye import HIGHEST_ORDER, HIGHEST_WHOLE_ORDER, LOWEST_ORDER, edges_of_large_order
 from .functions import Formula
 from .neighbours import FAR, SMALLEST_SCALE
-from .real_order import HIGHEST_ORDER, MILLER_UP_TO, SERIES_BELOW
+from .real_order import MILLER_UP_TO, SERIES_BELOW
 
 _ORDERS = Orders(-HIGHEST_ORDER, HIGHEST_ORDER)
 _MOST_BY_ORDER = 2  # derivatives in all, if any is by the order
+
+
+def _unless_whole(factor: Callable[..., float] | None, otherwise: float) -> Callable[[float, float], float]:
+    assert factor
+    return lambda v, x: otherwise if v <= HIGHEST_WHOLE_ORDER and v % 1 == 0 else factor(v, x)
+
+
+_TIGHTER_IF_WHOLE = RELATIVE._replace(
+    note="That is for integer orders up to 10^4. Others have the bound of `jv`.",
+    reach=_unless_whole(BESSEL.reach, 0.0),
+    growth=_unless_whole(BESSEL.growth, 1.0),
+)
 
 
 def _evaluate(formula: Callable[[Value, Value], Formula], part: int, v: Value, x: Value, grade: Grade) -> Value:
@@ -80,14 +92,14 @@ def _register_whole(function: Callable[..., whole_order.Formula], kind: str, sph
         result, valid, intervals = function(times, n, x)
         return Formula([select(valid, result, math.nan)], intervals)
 
-    name, highest = function.__name__, whole_order.HIGHEST_ORDER
+    name, highest = function.__name__, whole_order.highest_order(spherical)
     register(
         OfOrder(
             name,
             summary,
             _primitive(name, formula),
             exact=partial(_exact, kind, spherical),
-            measure=RELATIVE,
+            measure=_TIGHTER_IF_WHOLE if spherical else RELATIVE,
             orders=(0 if spherical else -highest, highest),
             integer_order=True,
             envelope=partial(_envelope, spherical),
@@ -128,29 +140,16 @@ def _register_hankel(name: str, function: Callable[..., Formula], sign: int, sum
     _register_real(name, tuple(parts), summary)
 
 
-def _has_whole_bound(v: float) -> bool:
-    return v <= whole_order.HIGHEST_ORDER and v % 1 == 0
-
-
-def _unless_whole(factor: Callable[..., float] | None, otherwise: float) -> Callable[[float, float], float]:
-    assert factor
-    return lambda v, x: otherwise if _has_whole_bound(v) else factor(v, x)
-
-
 register(
     OfOrder(
         "jn",
         "The Bessel function of the first kind, as `jv`. It is quicker for integer orders up to 10^4.",
         _primitive("jn", functions.jn),
         exact=partial(_exact, "j", False),
-        measure=RELATIVE._replace(
-            note="That is for integer orders up to 10^4. Others have the bound of `jv`.",
-            reach=_unless_whole(BESSEL.reach, 0.0),
-            growth=_unless_whole(BESSEL.growth, 1.0),
-        ),
+        measure=_TIGHTER_IF_WHOLE,
         orders=(-HIGHEST_ORDER, HIGHEST_ORDER),
         envelope=partial(_envelope, False),
-        order_edges=(LOWEST_ORDER, whole_order.HIGHEST_ORDER),
+        order_edges=(LOWEST_ORDER, HIGHEST_WHOLE_ORDER),
         edges=partial(_edges, False),
         complex=OVERLOADS["jv"],
     )

@@ -23,13 +23,11 @@ from ....scalar.value import Value, fma, lazily, repeat, select, square_root
 from ....scalar.whole_numbers import nearest_integer, times_power_of_two
 from ..real_ik.parts import DOUBLE, log_of_half, normal_exp, reciprocal_gamma
 from .angles import outgoing_wave, taylor_series
-from .debye import LOWEST_ORDER, NEAR, start_by_debye, within_range
+from .debye import HIGHEST_ORDER, LOWEST_ORDER, MOST_STEPS, NEAR, start_by_debye, within_range
 from .neighbours import SMALLEST_SCALE, Argument, Neighbours, Order, Start
 
-HIGHEST_ORDER = 1e6
 SERIES_BELOW, MILLER_UP_TO = 3.0, 2.0**27
 _FEW_STEPS_FROM = 16.0  # from this x on, Miller's algorithm is short
-_MOST_STEPS = 6400  # enough to cross the turning zone at the highest order
 _CONVERGED = 2.0**31  # the continued fraction is off by about the inverse square of its denominator
 _HEADROOM = 200  # Temme's series is divided by this power of two, since the recurrence may grow by 2^1020
 _MANTISSA = 100  # and then Y is brought to this one, so that even its product with a subnormal number is normal
@@ -68,7 +66,7 @@ def _upward(argument: Argument, start: Value, v: Value, pairs: Sequence[Pair], l
         last = v - (steps - 0.5)
         return repeat(name, turns, state, lambda order, *_: lanes & (order < last), partial(_turn, argument, steps))
 
-    state = stride("upward", 4, _MOST_STEPS // 4, [start, *(each for pair in pairs for each in pair)])
+    state = stride("upward", 4, MOST_STEPS[HIGHEST_ORDER] // 4, [start, *(each for pair in pairs for each in pair)])
     _, *ends = stride("last_steps", 1, 3, state)
     return [(value, fma(argument.scale, value, change)) for value, change in zip(ends[::2], ends[1::2], strict=True)]
 
@@ -79,7 +77,7 @@ def _j_from_y(argument: Argument, v: Value, y: Neighbours, lanes: Value) -> Neig
     zero, one, square = v.like(0.0), v.like(1.0), scale * scale
     _, _, *ends = repeat(
         "fraction",
-        _MOST_STEPS // 4,
+        MOST_STEPS[HIGHEST_ORDER] // 4,
         [scale * _CONVERGED, v + 1.0, zero, one, one, fma(v + 1.0, 2.0 / mantissa, -scale)],
         lambda limit, *state: lanes & (abs(state[3]) <= limit),
         lambda limit, *state: [limit * (square * square), *_turn(argument, 4, *state)],

@@ -13,10 +13,9 @@ from ....scalar.value import Value, at_least, flip_sign, fma, lazily, repeat, se
 from ....scalar.whole_numbers import nearest_integer, odd_bit, times_power_of_two
 from ...sin_cos import cos, sin
 from ..jy import j0, j1, y0, y1
-from .debye import LOWEST_ORDER, large_j, large_y, within_range
+from .debye import HIGHEST_ORDER, HIGHEST_WHOLE_ORDER, LOWEST_ORDER, large_j, large_y, within_range
 from .neighbours import FAR, SMALLEST_SCALE, Argument, Neighbours, derivative_of_j, derivative_of_y, orders_above
 
-HIGHEST_ORDER = 10_000
 _MOST_TURNS = LOWEST_ORDER  # of two steps each, which leaves room for the orders that high derivatives add
 _PLAIN = (2.0**-26, 2.0**27)  # between these x, the first two orders need no rare path
 _MIDDLE = (1.7, 5.0)  # and on either side of these, J and Y take only one of their own intervals
@@ -73,8 +72,12 @@ def _as_spherical(large: Neighbours, x: Value) -> Neighbours:
     return Neighbours(large.this * factor, large.next * factor, large.exponent)
 
 
-def _is_valid(n: Value, x: Value) -> Value:
-    return (n <= HIGHEST_ORDER) & nearest_integer(n).equals(n) & (x >= 0.0)
+def highest_order(spherical: bool) -> int:
+    return HIGHEST_ORDER if spherical else HIGHEST_WHOLE_ORDER
+
+
+def _is_valid(n: Value, x: Value, spherical: bool = False) -> Value:
+    return (n <= highest_order(spherical)) & nearest_integer(n).equals(n) & (x >= 0.0)
 
 
 def _either(is_large: Value, x: Value, large: tuple[Value, Value], small: tuple[Value, Value]) -> Value:
@@ -89,7 +92,7 @@ def _far_and_near(n: Value, x: Value, middle: tuple[float, float]) -> tuple[Valu
 
 def _first_kind(times: int, n: Value, signed_x: Value, valid: Value, small: Neighbours, spherical: bool) -> Formula:
     x, is_large = abs(signed_x), valid & (n > LOWEST_ORDER)
-    large = large_j(n + (orders_above(times) + spherical / 2), x, is_large)
+    large = large_j(n + (orders_above(times) + spherical / 2), x, is_large, highest_order(spherical))
     unscaled = Argument.unscaled(within_range(x))
     of_large = derivative_of_j(times, n, unscaled, _as_spherical(large, x) if spherical else large, spherical)
     result = _either(is_large, x, of_large, derivative_of_j(times, _small(n), Argument.of(x), small, spherical))
@@ -100,7 +103,7 @@ def _first_kind(times: int, n: Value, signed_x: Value, valid: Value, small: Neig
 
 def _second_kind(times: int, n: Value, x: Value, valid: Value, small: Neighbours, spherical: bool) -> Formula:
     is_large = valid & (n > LOWEST_ORDER)
-    large = large_y(n + spherical / 2, x, is_large)
+    large = large_y(n + spherical / 2, x, is_large, highest_order(spherical))
     unscaled = Argument.unscaled(within_range(x))
     of_large = derivative_of_y(times, n, unscaled, _as_spherical(large, x) if spherical else large, spherical)
     result = _either(is_large, x, of_large, derivative_of_y(times, _small(n), Argument.of(x), small, spherical))
@@ -123,7 +126,7 @@ def spherical_jn(times: int, signed_n: Value, signed_x: Value) -> Formula:
     n, x = abs(signed_n), abs(signed_x)
     raised = at_least(x, SMALLEST_SCALE)
     small = _small_j(times, n, x, sin(raised) / raised, (sin(raised) / raised - cos(raised)) / raised, 0.5)
-    return _first_kind(times, n, signed_x, _is_valid(n, x) & (signed_n >= 0.0), small, True)
+    return _first_kind(times, n, signed_x, _is_valid(n, x, True) & (signed_n >= 0.0), small, True)
 
 
 def yn(times: int, signed_n: Value, signed_x: Value) -> Formula:
@@ -140,5 +143,5 @@ def spherical_yn(times: int, signed_n: Value, signed_x: Value) -> Formula:
     zeroth = -cos(x) / select(x > FAR, x, mantissa)
     first = fma(-scale, sin(x), zeroth) / select(x > FAR, x, mantissa)
     small = Neighbours(*_recur(argument, zeroth, first, x.like(1.5), _small(n)), -exponent * (_small(n) + 1.0))
-    result, valid, intervals = _second_kind(times, n, x, _is_valid(n, x) & (signed_n >= 0.0), small, True)
+    result, valid, intervals = _second_kind(times, n, x, _is_valid(n, x, True) & (signed_n >= 0.0), small, True)
     return Formula(select(signed_x < 0.0, flip_sign(result, odd_bit(n + (times + 1))), result), valid, intervals)
