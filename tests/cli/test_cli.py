@@ -11,7 +11,7 @@ import pytest
 from tvmops import TvmopsError
 from tvmops.cli import build_parser, main, tune, verify
 from tvmops.cli._options import count
-from tvmops.tooling.output import print_json
+from tvmops.tooling.output import figure, print_json
 
 
 def test_lists_tolerate_case_spaces_and_stray_commas():
@@ -77,6 +77,11 @@ def test_absurd_sizes_are_refused_in_one_line(arguments, capsys):
         sys.exit(main(arguments.split()))
     printed = capsys.readouterr()
     assert (printed.out, printed.err.count("\n")) == ("", 1)
+
+
+def test_a_figure_may_be_zero_or_negative():
+    """As what a call adds to its floor is, when the floor is timed in a busy moment."""
+    assert list(map(figure, (1234.5, 0.012345, 0.0, -0.25, None))) == ["1234", "0.0123", "0.00", "-0.250", ""]
 
 
 def test_json_is_strict(capsys):

@@ -12,7 +12,7 @@ import tempfile
 import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from unittest import mock
 
 import numpy as np
@@ -29,17 +29,10 @@ from ..runtime import driver
 from ..runtime.binding import Place, Slot, bind
 from ..runtime.modules import load_kernel
 from ..tooling.libraries import Library, installed
+from .timing import OWN, Row
 
 _SHAPE = (25, 40)
 _CALLS = 200  # in a turn; a GPU's queue holds as many, so the host never waits
-
-
-class Row(NamedTuple):
-    library: str
-    call: str
-    seconds: dict[str, float]
-    added: float
-    """What the call takes beyond its floor, as a multiple of `empty_like`."""
 
 
 @contextlib.contextmanager
@@ -95,6 +88,7 @@ def _work(library: Library) -> dict[str, Callable[[], Any]]:
 
 
 def measure(rounds: int) -> Iterator[Row]:
+    """A row's "added" is what the call takes beyond its floor, as a multiple of `empty_like`."""
     real = installed("cuda", ["pytorch", "cupy"]) if driver.architectures() else None
     if real == []:
         raise TvmopsError("--calls needs CuPy or a CUDA build of PyTorch")
@@ -107,9 +101,5 @@ def measure(rounds: int) -> Iterator[Row]:
                     best[name] = min(best.get(name, math.inf), timeit.timeit(call, number=_CALLS) / _CALLS)
             floor = {name: best.pop(name) for name in ("empty_like", "launch")}
             for name, seconds in best.items():
-                yield Row(
-                    library.name,
-                    name,
-                    {"tvmops": seconds} | floor,
-                    (seconds - sum(floor.values())) / floor["empty_like"],
-                )
+                added = (seconds - sum(floor.values())) / floor["empty_like"]
+                yield {"library": library.name, "call": name, "seconds": {OWN: seconds} | floor, "added": added}

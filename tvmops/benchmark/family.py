@@ -2,36 +2,23 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import tvmops
 
 from ..abi.kernels import Kernel, catalogue
 from ..tooling.libraries import Library
 from .cases import Case
-from .timing import OWN, Contender, take_turns
+from .timing import OWN, Contender, Row, take_turns
 
 SIZE = 20_000
 _REAL = dict.fromkeys(("jv", "yv", "airy", "gammaln", "digamma"), "uniform") | {"hankel1": "order-0"}
 _ZEROS = ("jn_zeros", "yn_zeros", "jnp_zeros", "ynp_zeros")
 
 
-class Row(NamedTuple):
-    function: str
-    dtype: str
-    inputs: str
-    size: int
-    seconds: dict[str, float]
-    """Of one call, for each contender."""
-
-
 def _work() -> list[tuple[str, str, str]]:
     """A function's name, its type and its inputs."""
-    of_complex = (
-        k.op
-        for k in catalogue(dtypes=["complex128"])
-        if k.takes_order and k.mode == "value" and k.op not in ("jn", "yn")
-    )
+    of_an_order = (k.op for k in catalogue(dtypes=["complex128"]) if k.takes_order and k.mode == "value")
+    of_complex = (op for op in of_an_order if op not in ("jn", "yn"))  # in SciPy these add nothing to jv and yv
     rows = [(op, "complex128", inputs) for op in of_complex for inputs in ("uniform", "order-0", "order-1")]
     rows += [(op, "float64", inputs) for op, inputs in _REAL.items()]
     return rows + [(name, "float64", "order-1") for name in _ZEROS]
@@ -49,4 +36,5 @@ def measure(
             contenders = {
                 who: Contender(scipy, scipy.bind(f, *arguments), threads) for who, f in functions.items() if f
             }
-            yield Row(name, dtype, inputs, size, take_turns(contenders, rounds))
+            seconds = take_turns(contenders, rounds)
+            yield {"function": name, "dtype": dtype, "inputs": inputs, "size": size, "seconds": seconds}

@@ -3,14 +3,14 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel
 from ..scalar.formats import FLOATS
 from ..tooling.libraries import Function, Library, own_function
 from .cases import Case
-from .timing import Contender, take_turns
+from .timing import OWN, Contender, Row, take_turns
 
 FORWARD, BOTH = "forward", "forward and backward"
 _WORK = [(FORWARD, 8), (BOTH, 8), (FORWARD, 250_000), (BOTH, 1_000_000)]
@@ -36,21 +36,11 @@ BOTH_PASSES = {"PyTorch": _both_in_pytorch, "JAX": _both_in_jax}
 """By framework, what makes a call that takes a function forward and backward, or None if it has no gradient."""
 
 
-class Row(NamedTuple):
-    framework: str
-    op: str
-    dtype: str
-    work: str
-    size: int
-    seconds: dict[str, float]
-    """Of one call: "tvmops" through the framework, and where they exist "tvmops on NumPy" and the framework's "own"."""
-
-
 def _contenders(library: Library, case: Case, work: str, threads: int) -> dict[str, Contender]:
     values = case.values()
     x, dy = library.send(values), library.send(values.copy())
     ours, theirs = own_function(case.kernel.op, "value"), library.forward(case.kernel.op)
-    functions = {"tvmops": ours} | ({"own": theirs} if theirs and library.prepare(case.kernel.op, x) else {})
+    functions = {OWN: ours} | ({"own": theirs} if theirs and library.prepare(case.kernel.op, x) else {})
     calls = {
         name: library.bind(function, x) if work == FORWARD else BOTH_PASSES[library.name](library, function, x, dy)
         for name, function in functions.items()
@@ -66,8 +56,7 @@ def measure(kernels: Sequence[Kernel], libraries: Sequence[Library], threads: in
     kernels = [k for k in kernels if k.mode == "vjp" and k.dtype in FLOATS and not k.signature.core_axes]
     if not (frameworks and kernels):
         raise TvmopsError(f"--frameworks needs {' or '.join(BOTH_PASSES)}, and a function of one float argument")
-    for library in frameworks:
-        library.limit_threads(threads)
     for library, kernel, (work, size) in itertools.product(frameworks, kernels, _WORK):
         contenders = _contenders(library, Case(kernel, (size,), "uniform", "contiguous"), work, threads)
-        yield Row(library.name, kernel.op, kernel.dtype, work, size, take_turns(contenders, rounds))
+        labels = {"framework": library.name, "op": kernel.op, "dtype": kernel.dtype, "work": work, "size": size}
+        yield labels | {"seconds": take_turns(contenders, rounds)}

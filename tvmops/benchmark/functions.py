@@ -12,7 +12,7 @@ import tvmops
 
 from ..accuracy.floats import rounded
 from ..tooling.libraries import Library
-from .timing import OWN, Contender, take_turns
+from .timing import OWN, Contender, Row, take_turns
 
 VALUE, BOTH = "value", "value and gradient"
 
@@ -77,15 +77,6 @@ EXAMPLES = {
 EXAMPLES["Rician, not closed"] = EXAMPLES["Rician"]._replace(is_closed=False)
 
 
-class Row(NamedTuple):
-    function: str
-    dtype: str
-    work: str
-    size: int
-    seconds: dict[str, float]
-    """Of one call, for each contender that can express the function."""
-
-
 def _namespace(arrays: Any, special: Any) -> Any:
     return SimpleNamespace(**vars(special) | {"sum": arrays.sum, "log": arrays.log, "sqrt": arrays.sqrt})
 
@@ -131,10 +122,9 @@ def measure(
     dtypes: Sequence[str], sizes: Sequence[int], carrier: Library, peers: Sequence[Library], threads: int, rounds: int
 ) -> Iterator[Row]:
     for (name, example), dtype, work, size in itertools.product(EXAMPLES.items(), dtypes, (VALUE, BOTH), sizes):
-        low, high = example.span
-        x = rounded(np.random.default_rng(0).uniform(low, high, size), dtype)
+        x = rounded(np.random.default_rng(0).uniform(*example.span, size), dtype)
         contenders = {OWN: Contender(carrier, own_call(example, work, carrier.send(x)), threads)}
         for peer in peers:
             if peer.supports(dtype) and (call := peer_call(peer, example, work, x)):
                 contenders[peer.name] = Contender(peer, call, threads)
-        yield Row(name, dtype, work, size, take_turns(contenders, rounds))
+        yield {"function": name, "dtype": dtype, "work": work, "size": size, "seconds": take_turns(contenders, rounds)}

@@ -18,6 +18,9 @@ from .cases import Case
 OWN, SERIAL, COPY = "tvmops", "tvmops, 1 thread", "copy"
 _TURN_SECONDS = 0.002  # long beside the clock's step and a GPU's launch
 
+Row = dict[str, Any]
+"""What a suite gives for one case: its labels, and under "seconds" the time of one call for each contender."""
+
 
 @dataclass
 class Measurement:
@@ -26,12 +29,9 @@ class Measurement:
     """Of one call, for each contender."""
 
     @property
-    def peers(self) -> dict[str, float]:
-        return {name: seconds for name, seconds in self.seconds.items() if name not in (OWN, SERIAL, COPY)}
-
-    @property
     def fastest_peer(self) -> str | None:
-        return min(self.peers, key=self.seconds.__getitem__, default=None)
+        peers = (name for name in self.seconds if name not in (OWN, SERIAL, COPY))
+        return min(peers, key=self.seconds.__getitem__, default=None)
 
     def lead_over(self, name: str | None) -> float | None:
         """How many times as fast as a contender tvmops is."""

@@ -6,6 +6,7 @@ to --threads cores. Tables are Markdown; a lead is the fastest peer's time over 
 
 import argparse
 import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,11 @@ from ..benchmark import calls, family, frameworks, functions
 from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
 from ..benchmark.machine import describe, pin
 from ..benchmark.summary import grouped, summarise
-from ..benchmark.timing import OWN, Measurement, measure
+from ..benchmark.timing import OWN, Measurement, Row, measure
 from ..runtime.driver import architectures
 from ..runtime.identity import known_device_name
 from ..scalar.formats import FLOATS
-from ..tooling.libraries import PEERS, carrier, installed
+from ..tooling.libraries import PEERS, Library, carrier, installed
 from ..tooling.output import figure, print_json, progress, table
 from ._options import add_dtypes, check_memory, check_plot, count, element_count, list_of, names_from
 
@@ -28,6 +29,7 @@ _SHAPES = {"cpu": [(1500, 1500), (40000, 7, 7)], "cuda": [(8192, 8192), (1_400_0
 _MOST_AXES = 32
 _BYTES_PER_ELEMENT = 16  # at the least: an input is drawn in float64, and then converted and computed
 _PER_CALL_BELOW = 1000  # elements; a smaller call is mostly overhead
+_HEADERS = {"op": "Operator", "dtype": "Type", "inputs": "Input", "size": "Elements"}
 _RATIOS = {
     "lead": "Lead",
     "over_scipy": "Over SciPy",
@@ -91,14 +93,10 @@ def _print_times(measurements: list[Measurement]) -> None:
         size = math.prod(members[0].case.shape)
         unit, factor = ("µs a call", 1e6) if size < _PER_CALL_BELOW else ("ns an element", 1e9 / size)
         names = list(dict.fromkeys(name for member in members for name in member.seconds))
-        rows = [
-            [
-                member.case.kernel.op,
-                *(figure(member.seconds[name] * factor) if name in member.seconds else "" for name in names),
-                figure(member.lead),
-            ]
-            for member in members
-        ]
+        rows = []
+        for member in members:
+            times = {name: figure(seconds * factor) for name, seconds in member.seconds.items()}
+            rows.append([member.case.kernel.op, *map(times.get, names), figure(member.lead)])
         print(f"{', '.join(group)} ({unit}):\n\n{table(rows, ['Operator', *names, 'Lead'])}\n")
 
 
@@ -113,28 +111,48 @@ def _print_summary(summaries: list[dict[str, Any]]) -> None:
     print(f"Geometric mean over the operators (and the worst of them):\n\n{table(rows, headers)}")
 
 
-def _run_suite(args: argparse.Namespace) -> int:
-    if args.plot:
-        raise TvmopsError("--frameworks and --functions draw no plot")
-    library, peers = carrier(args.target), installed(args.target, [name for name in args.peers if name != "none"])
-    rows: list[Any]
+def _microseconds(row: Row) -> dict[str, float]:
+    added = {"Added, in empty_like": row["added"]} if "added" in row else {}
+    return {name: seconds * 1e6 for name, seconds in row["seconds"].items()} | added
+
+
+def _nanoseconds_and_lead(row: Row) -> dict[str, float]:
+    times = {name: seconds * 1e9 / row["size"] for name, seconds in row["seconds"].items()}
+    return times | {"Lead": times["SciPy"] / times[OWN]}
+
+
+def _suite_table(rows: list[Row], figures: Callable[[Row], dict[str, float]]) -> str:
+    labels = {_HEADERS.get(key, key.title()): key for key, value in rows[0].items() if isinstance(value, str | int)}
+    return table(
+        {header: row[key] for header, key in labels.items()} | {name: figure(x) for name, x in figures(row).items()}
+        for row in rows
+    )
+
+
+def _suite_rows(args: argparse.Namespace, library: Library, peers: list[Library]) -> Iterator[Row]:
     if args.frameworks:
-        headers = ["Framework", "Operator", "Type", "Work", "Elements"]
-        rows = list(frameworks.measure(catalogue(args.ops or ["i0e"], args.dtypes), peers, args.threads, args.rounds))
-    else:
-        headers, dtypes = ["Function", "Type", "Work", "Elements"], [dtype for dtype in args.dtypes if dtype in FLOATS]
+        return frameworks.measure(catalogue(args.ops or ["i0e"], args.dtypes), peers, args.threads, args.rounds)
+    if args.functions:
+        dtypes = [dtype for dtype in args.dtypes if dtype in FLOATS]
         if args.ops or not dtypes:
             raise TvmopsError("--functions takes float types, and no --ops")
-        rows = list(functions.measure(dtypes, args.sizes or [8, 1_000_000], library, peers, args.threads, args.rounds))
+        return functions.measure(dtypes, args.sizes or [8, 1_000_000], library, peers, args.threads, args.rounds)
+    if not peers:
+        raise TvmopsError("--family needs SciPy, and runs on the CPU")
+    return family.measure(args.ops, args.sizes or [family.SIZE], peers[0], args.threads, args.rounds)
+
+
+def _run_suite(args: argparse.Namespace, library: Library, peers: list[Library]) -> int:
+    if args.plot:
+        raise TvmopsError("--frameworks, --functions and --family draw no plot")
+    if not (rows := list(_suite_rows(args, library, peers))):
+        raise TvmopsError("this suite has no row for these --ops")
     machine = describe(library, peers, args.threads)
     if args.json:
-        print_json({"target": args.target, "machine": machine, "results": [row._asdict() for row in rows]})
+        print_json({"target": args.target, "machine": machine, "results": rows})
     else:
-        names = list(dict.fromkeys(name for row in rows for name in row.seconds))
-        cells = [
-            [*row[:-1], *(figure(row.seconds[n] * 1e6) if n in row.seconds else "" for n in names)] for row in rows
-        ]
-        print(f"{_heading(machine)} (µs a call):\n\n{table(cells, [*headers, *names])}")
+        unit, figures = ("ns an element", _nanoseconds_and_lead) if args.family else ("µs a call", _microseconds)
+        print(f"{_heading(machine)} ({unit}):\n\n{_suite_table(rows, figures)}")
     return 0
 
 
@@ -144,29 +162,9 @@ def _run_calls(args: argparse.Namespace) -> int:
     rows = list(calls.measure(args.rounds))
     device = known_device_name("cuda") if architectures() else "No GPU: CPU tensors, and a driver that does nothing"
     if args.json:
-        print_json({"device": device, "results": [row._asdict() for row in rows]})
+        print_json({"device": device, "results": rows})
     else:
-        cells = [[*row[:2], *(figure(each * 1e6) for each in row.seconds.values()), figure(row.added)] for row in rows]
-        headers = ["Library", "Call", *rows[0].seconds, "Added, in empty_like"]
-        print(f"{device} (µs a call):\n\n{table(cells, headers)}")
-    return 0
-
-
-def _run_family(args: argparse.Namespace) -> int:
-    if args.plot or args.target != "cpu" or not (peers := installed("cpu", ["scipy"])):
-        raise TvmopsError("--family needs SciPy, runs on the CPU, and draws no plot")
-    if not (rows := list(family.measure(args.ops, args.sizes or [family.SIZE], peers[0], args.threads, args.rounds))):
-        raise TvmopsError("--family has no row for these --ops")
-    machine = describe(carrier("cpu"), peers, args.threads)
-    if args.json:
-        print_json({"target": "cpu", "machine": machine, "results": [row._asdict() for row in rows]})
-    else:
-        cells = []
-        for row in rows:
-            ours, theirs = (row.seconds[name] * 1e9 / row.size for name in (OWN, "SciPy"))
-            cells.append([*row[:-1], *map(figure, (ours, theirs, theirs / ours))])
-        headers = ["Function", "Type", "Input", "Elements", OWN, "SciPy", "Lead"]
-        print(f"{_heading(machine)} (ns an element):\n\n{table(cells, headers)}")
+        print(f"{device} (µs a call):\n\n{_suite_table(rows, _microseconds)}")
     return 0
 
 
@@ -178,18 +176,16 @@ def run(args: argparse.Namespace) -> int:
     pin(args.threads)
     if args.calls:
         return _run_calls(args)
-    if args.family:
-        return _run_family(args)
-    if args.frameworks or args.functions:
-        return _run_suite(args)
     library = carrier(args.target)
+    peers = installed(args.target, ["scipy"] if args.family else [name for name in args.peers if name != "none"])
+    for peer in peers:
+        peer.limit_threads(args.threads)
+    if args.frameworks or args.functions or args.family:
+        return _run_suite(args, library, peers)
+
     kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.supports(k.dtype)]
     if not kernels:
         raise TvmopsError("--ops, --dtypes and --modes leave no kernel")
-    peers = installed(args.target, [name for name in args.peers if name != "none"])
-    for peer in peers:
-        peer.limit_threads(args.threads)
-
     sizes, shapes = args.sizes or _SIZES[args.target], args.shapes or _SHAPES[args.target]
     todo = list(cases(kernels, sizes, shapes, args.inputs, args.layouts))
     if not todo:

@@ -21,11 +21,11 @@ def print_json(document: Any) -> None:
 
 def figure(number: float | None) -> str:
     """Three significant digits, with no exponent."""
-    return "" if number is None else f"{number:.{max(0, 2 - math.floor(math.log10(number)))}f}"
+    return "" if number is None else f"{number:.{max(0, 2 - math.floor(math.log10(abs(number) or 1)))}f}"
 
 
-def table(rows: Iterable[Sequence[Any]], headers: Sequence[str]) -> str:
-    """A table that reads well in a terminal and pastes as Markdown. Cells are printed as given."""
+def table(rows: Iterable[Any], headers: Sequence[str] = "keys") -> str:
+    """Reads well in a terminal and pastes as Markdown. A row is a list, or without `headers` a dict by column."""
     from tabulate import tabulate
 
     return tabulate(rows, headers, tablefmt="github", disable_numparse=True)

@@ -152,7 +152,7 @@ def test_the_benchmark_times_only_what_pytorch_has(monkeypatch):
     monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
     monkeypatch.setattr(timing, "set_num_threads", lambda _: None)
     rows = frameworks.measure([Kernel("j0", "value", "float32")], installed("cpu", ["pytorch"]), threads=1, rounds=1)
-    timed = {(row.work, row.size): set(row.seconds) for row in rows}
+    timed = {(row["work"], row["size"]): set(row["seconds"]) for row in rows}
     assert timed["forward", 8] == {"tvmops", "own", "tvmops on NumPy"}
     has_gradient = torch.special.bessel_j0(torch.ones(1, requires_grad=True)).requires_grad  # in the newest releases
     assert timed["forward and backward", 8] == ({"tvmops", "own"} if has_gradient else {"tvmops"})
