@@ -118,8 +118,27 @@ def test_kn_is_kv_at_whole_orders():
     x, out = sample(5), np.empty(5, "float32")
     assert tvmops.kn(3, x, out) is out
     assert_same_bits(out, tvmops.kv(3, x))
-    with pytest.raises(ValueError, match="order of kn must be an integer"):
-        tvmops.kn(1.8, x)
+
+
+@pytest.mark.parametrize("n", [1.8, -0.5, np.float32(2.9), [1.8, 2], np.array([-3.99, np.nan]), np.float16([0.9, 7.5])])
+def test_kn_truncates_its_order_as_scipy_does(n):
+    x = np.array([0.7, 3.0])
+    with pytest.warns(RuntimeWarning, match="truncated to an integer"):
+        assert_same_bits(tvmops.kn(n, x), tvmops.kv(np.trunc(n), x))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("module", ["torch", "jax.numpy", "dask.array"])
+def test_kn_truncates_the_orders_of_any_library(module):
+    n, x = np.float32([1.8, -2.5, 3]), np.float32([0.7, 3, 5])
+    asarray = pytest.importorskip(module).asarray
+    assert_same_bits(np.asarray(tvmops.kn(asarray(n), asarray(x))), tvmops.kn(n.astype(int), x))
+
+
+@pytest.mark.parametrize("n", [2.9, np.array([1.8, -2.5, np.nan])])
+def test_kn_truncates_in_a_jitted_function(n):
+    x = np.array([0.7, 3, 5])
+    assert_same_bits(tvmops.jit(lambda n, x: tvmops.kn(n, x))(n, x), tvmops.kv(np.trunc(n), x))
 
 
 def test_out_by_position():

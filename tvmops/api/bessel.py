@@ -3,20 +3,22 @@
 import functools
 import math
 import operator
+import warnings
 from collections.abc import Callable
 from typing import Any, SupportsIndex
 
 import numpy as np
 
+from ..graph.operations import whole_order
 from ..graph.promotion import REAL
 from ..graph.tracing import NUMBERS, RECORDING, Traced
-from ..scalar.formats import COMPLEX
+from ..scalar.formats import COMPLEX, FLOATS
 from .dynamo import dynamo_node
 from .eager import as_type, where
 from .libraries import library_for, library_of, with_numbers
 from .operators import function
 from .recording.recorder import as_array
-from .recording.stand_ins import StandIn
+from .recording.stand_ins import Number, StandIn
 
 # 2 f'(v) = a f(v - 1) + b f(v + 1), with these signs a and b (DLMF 10.6.1 and 10.29.1).
 _SIGNS = {"jv": (1, -1), "yv": (1, -1), "hankel1": (1, -1), "hankel2": (1, -1), "iv": (1, 1), "kv": (-1, -1)}
@@ -121,11 +123,29 @@ def _widened(x: Any) -> Any:
     return _converted(x, f"complex{2 * bits}" if dtype in COMPLEX else f"float{bits}")
 
 
+def _truncated(n: Any) -> Any:
+    """An order of kn without its fraction. What is no real number is left for kv to refuse."""
+    if type(n) is StandIn:
+        return RECORDING.get().add(whole_order, (), n)
+    if type(n) is Number:
+        return whole_order(n)
+    if isinstance(n, list | tuple):
+        return list(map(_truncated, n))
+    if not (math.isfinite(n) if isinstance(n, float) else _dtype_of(as_array(n)) in FLOATS):
+        return n
+    with np.errstate(invalid="ignore"):
+        whole = whole_order(n if isinstance(n, float) else as_array(n))
+    # Another library's array may be lazy, or on a GPU, so its values are not read.
+    if isinstance(n, float | np.ndarray | np.generic) and np.any(whole < np.abs(n)):
+        warnings.warn("floating point number truncated to an integer", RuntimeWarning, stacklevel=4)
+    return whole
+
+
 @dynamo_node
 def kn(n: Any, x: Any, out: Any = None) -> Any:
-    """`kv(n, x)` for a whole order. Where SciPy would truncate a Python number, this raises ValueError."""
-    if type(n) is float and math.isfinite(n) and not n.is_integer():
-        raise ValueError(f"the order of kn must be an integer, not {n}; kv takes any order")
+    """`kv(n, x)` for a whole order. As in SciPy, any other order is truncated, with a RuntimeWarning in NumPy."""
+    if type(n) is not int and not (type(n) is float and n.is_integer()):
+        n = _truncated(n)
     return function("kv", "value")(n, x, out=out)
 
 

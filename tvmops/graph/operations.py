@@ -109,6 +109,17 @@ def _complex_gradient(op: str, mode: str, z: Tracer, dy: Tracer | None = None) -
     return make_complex(*(slope if dy is None else dy.parts[0] * slope for slope in slopes))
 
 
+def whole_order(v: Any) -> Any:
+    """An order of an even function, without its fraction. It takes a tracer, or an array or a number itself."""
+    if type(v) is not Tracer:
+        return abs(v) - abs(v) % 1
+    if v.is_whole or v.dtype_name not in FLOATS:
+        return v
+    x = v.as_type(dtype := common_type([v]))
+    fits = (x > -(2.0**31)) & (x < 2.0**31)
+    return combined(select(fits, select(fits, x, 0.0).astype("int32").astype(x.dtype), x), dtype, [v])
+
+
 def where(condition: Any, x: Any, y: Any) -> Tracer:
     mask, *sides = operands = [lift(operand) for operand in (condition, x, y)]
     dtype = _chosen_type(sides)
