@@ -147,6 +147,11 @@ def test_jitted_and_loaded_functions_run_on_the_cluster(client, tmp_path):
     np.testing.assert_allclose(results[1], (x * x).sum(1), 1e-14)
 
 
+def test_complex_chunks_are_added_in_double_precision():
+    z = np.complex64([2**24, 1, 1, -(2**24)]) * (1 + 1j)
+    assert_same_bits(tvmops.sum(da.from_array(z, 1)).compute(scheduler="sync"), np.complex64(2 + 2j))
+
+
 def test_an_array_larger_than_the_workers_memory(client):
     row = sample(2**20, "float64")
     x = da.broadcast_to(da.from_array(row), (128, row.size), chunks=(1, row.size))

@@ -16,7 +16,7 @@ from ..api.running.by_stage import Labels, Step, run_in_steps
 from ..graph.graph import Graph
 from ..runtime.library import Binding
 from ..runtime.threads import as_task
-from ..scalar.formats import FLOATS
+from ..scalar.formats import COMPLEX, FLOATS
 from .wrapper import OperatorCall, Wrapper, run_unwrapped
 
 
@@ -37,7 +37,7 @@ def _triangle(call: OperatorCall, start: Sequence[int], shape: Sequence[int], *c
 
 def _sum_dtype(dtype: str) -> str:
     """The type in which the blocks' sums are added."""
-    return "float64" if dtype in FLOATS else dtype
+    return "float64" if dtype in FLOATS else "complex128" if dtype in COMPLEX else dtype
 
 
 def _step(step: Step, start: Sequence[int], shape: Sequence[int], model: Any, *chunks: Any) -> list[Any]:

@@ -94,9 +94,8 @@ def _partition(work: Work, mesh: Any, operands: Sequence[Any], results: Sequence
     def total(term: Any, summed: tuple[int, ...], is_mean: bool) -> Any:
         names = tuple(name for axis in summed for name in sharded_over[axis])
         combine = jax.lax.pmean if is_mean else jax.lax.psum
-        if not jnp.issubdtype(term.dtype, jnp.floating):
-            return combine(term, names) if names else term
-        return converted(combine(converted(term, "float64"), names), term.dtype) if names else term
+        wide = jnp.promote_types(term.dtype, "float64") if jnp.issubdtype(term.dtype, jnp.inexact) else term.dtype
+        return converted(combine(converted(term, wide), names), term.dtype) if names else term
 
     def sharding(array: Any) -> Any:
         entries = [None if axis is None else sharded_over[axis] or None for axis in _axes_of(array.shape, work)]
