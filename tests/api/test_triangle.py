@@ -1,5 +1,7 @@
 """tril and triu through the public call, against NumPy's."""
 
+import pickle
+
 import numpy as np
 import pytest
 from runtime_helpers import BFLOAT16, FLOAT_TYPES, assert_same_bits, sample
@@ -58,6 +60,15 @@ def test_gradients(op, dtype):
 
 def test_the_gradient_at_integers_is_a_float():
     assert_same_bits(grad(tril)(np.eye(3, dtype=int)), np.tri(3))
+
+
+@pytest.mark.usefixtures("no_compiler")
+@pytest.mark.parametrize("op", [tril, triu])
+def test_the_second_derivative_takes_what_the_first_does(op):
+    second, out = pickle.loads(pickle.dumps(grad(grad(op)))), np.ones((4, 3)).T
+    for x, k in [(np.ones((3, 4), int), 0), (np.ones((3, 4), bool), 9), (np.full((3, 4), np.nan), -9)]:
+        assert_same_bits(second(x, k), np.zeros((3, 4)))
+    assert second(x, k=1, out=out) is out and not out.any()
 
 
 @pytest.mark.usefixtures("_any_size")

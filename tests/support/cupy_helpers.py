@@ -22,7 +22,7 @@ def launches(driver_log, monkeypatch):
     """Gives those so far."""
     monkeypatch.setenv("FAKE_GPUS", "8.9,8.9")
     monkeypatch.setattr(dispatch, "_fast_paths", {})
-    monkeypatch.setattr(dispatch, "_latest", collections.defaultdict(dict))
+    monkeypatch.setattr(dispatch, "LATEST", collections.defaultdict(dict))
     return lambda: driver_log.launches
 
 

@@ -29,12 +29,13 @@ _addressed = AddressedLibrary.by_class
 class _FastPath:
     run: Callable[[Sequence[Any], Any], Any]
     whole_numbers: tuple[int, ...]
+    is_complex: bool
     guard: Any
     """See `AddressedLibrary.guard_of`."""
 
 
 _fast_paths: dict[Hashable, _FastPath | None] = {}
-_latest: defaultdict[str, dict[str, _FastPath]] = defaultdict(dict)
+LATEST: defaultdict[str, dict[str, _FastPath]] = defaultdict(dict)
 """By operator and mode. Its guard is quicker than a search of the others."""
 
 
@@ -53,7 +54,7 @@ def call(op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_n
         if type(number) is not int:  # it is traced or symbolic
             addressed = None
     if addressed:
-        latest = _latest[op].get(mode)
+        latest = LATEST[op].get(mode)
         if out is None and latest and latest.whole_numbers == whole_numbers and latest.guard(operands):
             return latest.run(operands, None)
         if (result := call_as_planned(addressed, op, mode, operands, out, whole_numbers)) is not None:
@@ -103,7 +104,7 @@ def call_as_planned(
             _fast_paths.clear()
         _fast_paths[library, op, mode, whole_numbers, layouts] = path
     if path and path.guard:
-        _latest[op][mode] = path
+        LATEST[op][mode] = path
     return path and path.run(operands, out)
 
 
@@ -118,7 +119,8 @@ def _new_fast_path(
     # Any other type of result is the library's default, which may change.
     is_settled = any(type(x) not in NUMBERS and library.dtype_of(x) == task.kernel.dtype for x in inputs)
     run = plan_on_addresses(library, task, operands, out) if is_settled else None
-    return _FastPath(run, whole_numbers, library.guard_of(operands) if out is None else None) if run else None
+    guard = library.guard_of(operands) if run and out is None else None
+    return _FastPath(run, whole_numbers, task.kernel.dtype in COMPLEX, guard) if run else None
 
 
 def prepare(

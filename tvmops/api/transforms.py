@@ -19,9 +19,9 @@ from ..graph.tracing import NUMBERS, RECORDING, Traced
 from ..ops import OPERATORS
 from ..ops.signature import MultiIndex
 from ..scalar.formats import COMPLEX
-from . import eager, trees
+from . import dispatch, eager, trees
 from .dispatch import call
-from .dynamo import dynamo_constant
+from .dynamo import dynamo_constant, dynamo_is_tracing
 from .export.stored_gradient import stored_gradients
 from .functions.base import GraphFunction, check_callable, kind_of, name_of
 from .functions.python_function import RecordedFunction
@@ -197,9 +197,11 @@ class Gradient(Transformed):
 def _is_complex(x: Any) -> bool:
     if hasattr(type(x), "is_conj"):  # a PyTorch tensor, asked in a way that is quick and that Dynamo can read
         return x.dtype.is_complex
-    if isinstance(x, Traced) or trees.is_number(x):
-        return type(x) is complex
-    return kind_of(as_array(x))[0] in COMPLEX
+    if isinstance(x, Traced):
+        return False
+    if isinstance(dtype := getattr(x, "dtype", None), np.dtype):
+        return dtype.kind == "c"
+    return type(x) is complex if trees.is_number(x) else kind_of(as_array(x))[0] in COMPLEX
 
 
 class _RealOrComplex(Function):
@@ -210,12 +212,16 @@ class _RealOrComplex(Function):
         self._call, self._as_graph = self._route, Jitted(function(op, mode), frozenset())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _real_or_complex, (self.op, self.mode)
+        return _variant, (_RealOrComplex, self.op, self.mode)
 
     def _new_plan(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
         return self._unplanned if any(map(_is_complex, operands)) else super()._new_plan(key, *operands)
 
     def _route(self, op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_numbers: Any = ()) -> Any:
+        # `call` starts the same way. Asking a small tensor for its type first would add a tenth to the time.
+        latest = None if dynamo_is_tracing() else dispatch.LATEST[op].get(mode)
+        if out is None and latest and not latest.is_complex and latest.guard(operands):
+            return latest.run(operands, None)
         if not (_is_complex(operands[0]) or _is_complex(operands[-1])):
             return call(op, mode, operands, out, whole_numbers)
         if out is not None:
@@ -223,9 +229,27 @@ class _RealOrComplex(Function):
         return self._as_graph(*(np.complex128(x) if type(x) is complex else x for x in operands[:1]), *operands[1:])
 
 
+class _Zeros(Function):
+    """A triangle's second derivative. It is the first, with a diagonal so far out that no element is kept."""
+
+    def __init__(self, op: str, mode: str) -> None:
+        super().__init__(op, mode)
+        self.__name__ = self.__qualname__ = f"grad2({op})"
+        self.__doc__ = f"The second derivative of {op}, which is zeros. It takes the arguments of grad({op})."
+        keeps: Any = OPERATORS[op].signature.keeps
+        self._call, self._far_diagonal = self._route, -(2**62) if keeps(0, 1) else 2**62
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _variant, (_Zeros, self.op, self.mode)
+
+    def _route(self, op: str, mode: str, operands: tuple[Any, ...], out: Any, whole_numbers: Any) -> Any:
+        return call(op, mode, operands, out, (self._far_diagonal,))
+
+
 @functools.cache
-def _real_or_complex(op: str, mode: str) -> Function:
-    return type("Function", (_RealOrComplex, type(function(op, mode))), {})(op, mode)
+def _variant(kind: type[Function], op: str, mode: str) -> Function:
+    """An object of that class, with the parameters of the operator's mode."""
+    return type("Function", (kind, type(function(op, mode))), {})(op, mode)
 
 
 def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
@@ -234,11 +258,13 @@ def _precompiled(f: Any, argnums: Any, mode: str) -> Any:
         return None
     if type(argnums) is not int or argnums != 0:
         return None
+    if OPERATORS[f.op].signature.keeps and mode == f.mode == "grad":
+        return _variant(_Zeros, f.op, mode)
     (times,) = modes_of(f.op)[f.mode]
     own = mode_of(f.op, (times + 1,)) if mode == "grad" else None if times else mode
     overload = OPERATORS[f.op].signature.complex
     if own and overload and not (own == "grad" and overload.is_holomorphic):
-        return _real_or_complex(f.op, own)
+        return _variant(_RealOrComplex, f.op, own)
     return own and function(f.op, own)
 
 

@@ -121,3 +121,10 @@ def test_a_jitted_function_has_no_gradient_by_an_order_at_a_complex_argument():
     y = tvmops.jit(lambda v, z: v * z + tvmops.kv(v, z))(order.to("meta"), torch.tensor([1 + 2j], device="meta"))
     with pytest.raises(NotImplementedError, match="kv has no derivative by its order at a complex argument"):
         y.real.sum().backward()
+
+
+def test_a_gradient_does_not_take_the_fast_path_of_a_complex_kernel():
+    z = torch.tensor([3 + 4j], dtype=torch.complex128)
+    for _ in range(2):
+        assert torch.allclose(function("abs", "grad")(z), z.real / 5)
+        assert torch.allclose(tvmops.grad(tvmops.abs)(z), z / 5)
