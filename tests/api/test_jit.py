@@ -139,8 +139,8 @@ def test_triangles_select_and_take_any_diagonal():
 
 
 def test_an_order_is_never_rounded():
-    x, f = np.linspace(2000, 2100, 50, dtype="float16"), tvmops.jit(lambda n, x: tvmops.jn(n, x))
-    assert_same_bits(f(2049, x), tvmops.jn(2049, x))
+    x, f = np.linspace(2000, 2100, 50, dtype="float16"), tvmops.jit(lambda n, x: tvmops.yn(n, x))
+    assert_same_bits(f(2049, x), tvmops.yn(2049, x))
     with pytest.raises(ValueError, match="must be an integer"):
         f(2 + 2.0**-30, x)
 

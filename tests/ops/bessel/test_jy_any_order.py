@@ -246,7 +246,7 @@ def test_a_result_does_not_depend_on_its_neighbours(name, dtype):
     assert run(name, n, x, dtype=dtype).tobytes() == np.array(alone).tobytes()
 
 
-@pytest.mark.parametrize("n", [10_001, 1_000_000])
+@pytest.mark.parametrize("n", [10_001, 999_999])
 def test_the_highest_spherical_orders_agree_with_the_functions_of_a_real_order(n):
     x = n + math.sqrt(n) * np.linspace(-4, 40, 200)
     j, y = (each(n + 0.5, x) * np.sqrt(math.pi / 2 / x) for each in (tvmops.jv, tvmops.yv))

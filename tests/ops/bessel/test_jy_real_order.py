@@ -160,6 +160,7 @@ def derivative_by_arb(name, v, x, by_v=0, by_x=0):
 def test_derivative_by_the_order(name):
     orders = [0, 1e-9, 0.3, 0.5, 1, 2 - 1e-12, 7.5, 40.2, 128, 150.7]
     v, x = np.array([(sign * v, x) for v in orders for sign in (1, -1) for x in (1e-3, 2.9, 3.1, 41, 140, 1e9)]).T
+    v, x = np.append(v, [-298.95, -168.43, -40.995]), np.append(x, [2e-18, 6e-10, 1e-300])  # log x decides the sign
     exact = [derivative_by_arb(name, *point, by_v=1).real for point in zip(v.tolist(), x.tolist(), strict=True)]
     np.testing.assert_allclose(run(name, v, x, "grad_order"), exact, rtol=1e-10)
 

@@ -56,20 +56,24 @@ def _precise_power(mu: Value, x: Value, grade: Grade) -> tuple[Value, Value, Val
     return -precise_log(x, 1).high, sigma.high, fma(growth, sigma.low, growth)
 
 
-def _temme(mu: Value, x: Value, log: Value, sigma: Value, growth: Value, grade: Grade) -> _Start:
-    """y_k = K_(mu+k) (x / 2)^k. y_0 is built from mu^2, so that its derivative does not cancel near mu = 0."""
-    square, quarter_square = mu * mu, x * x * 0.25
-    gamma, near_zero = reciprocal_gamma(mu, grade), abs(sigma) < 0.5
+def temme_first_terms(mu: Value, log: Value, sigma: Value, growth: Value, grade: Grade) -> tuple[Value, Value, Value]:
+    """In Temme's letters: f, p + q and p. They come from log(2 / x), sigma = mu log(2 / x) and e^sigma."""
+    square, gamma, near_zero = mu * mu, reciprocal_gamma(mu, grade), abs(sigma) < 0.5
 
     def taylor(start: int) -> Value:
         return horner(sigma * sigma, [Fraction(1, math.factorial(n)) for n in range(start, 16, 2)])
 
     cosh = select(near_zero, taylor(0), (growth + 1.0 / growth) * 0.5)
     sinh_over_mu = select(near_zero, taylor(1) * log, (growth - 1.0 / growth) * 0.5 / mu)
-    # In Temme's letters: f, p, and the sum of p and q.
     f = fma(sinh_over_mu, gamma.even, -(cosh * gamma.odd)) / gamma.sinc
     both = fma(cosh, gamma.even, -(square * sinh_over_mu * gamma.odd)) / gamma.sinc
-    p = growth * 0.5 / gamma.value
+    return f, both, growth * 0.5 / gamma.value
+
+
+def _temme(mu: Value, x: Value, log: Value, sigma: Value, growth: Value, grade: Grade) -> _Start:
+    """y_k = K_(mu+k) (x / 2)^k. y_0 is built from mu^2, so that its derivative does not cancel near mu = 0."""
+    square, quarter_square = mu * mu, x * x * 0.25
+    f, both, p = temme_first_terms(mu, log, sigma, growth, grade)
 
     def step(k: Value, size: Value, f: Value, both: Value, p: Value, *sums: Value) -> list[Value]:
         weight = quarter_square / (k * fma(k, k, -square))

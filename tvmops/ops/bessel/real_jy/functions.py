@@ -16,6 +16,7 @@ from ....scalar.value import Primitive, Value, flip_sign, fma, lazily, repeat, s
 from ....scalar.whole_numbers import nearest_integer, odd_bit, times_power_of_two
 from ...sin_cos import cos, sin
 from ..jy import j0, j1, y0, y1
+from ..real_ik.parts import DOUBLE, log_of_half
 from . import whole_order
 from .angles import half_turns
 from .debye import HIGHEST_ORDER
@@ -23,6 +24,7 @@ from .neighbours import Neighbours, Order, derivative_of_j, derivative_of_y, ord
 from .real_order import MILLER_UP_TO, Method, by_method, intervals, representative
 
 _INFINITE = 3000.0  # an exponent that makes any mantissa overflow
+_LOG_OF_INFINITY = 1e30  # more than cot(pi v) can be
 
 
 class Formula(NamedTuple):
@@ -95,6 +97,17 @@ def _own(times: int, x: Value, *functions: Primitive) -> list[Value] | None:
     return [partial(function, (times,), x) for function in functions] if times < 2 else None
 
 
+def _lost_power(method: Method, v: Order, x: Value) -> Value:
+    """Where Y overflows, a method may raise x. That drops (raised / x)^v, whose derivatives by v can decide a sign.
+
+    This is that factor over its value at the fixed order, up to the second derivative.
+    """
+    mantissa, _, scale = method(Order(v.fixed, v.fixed)).argument
+    log = select(x < 1.0, log_of_half(mantissa * scale, DOUBLE) - log_of_half(x, DOUBLE), 0.0)
+    change = (v.varied - v.fixed) * select(x.equals(0.0) & (v.fixed > 0.25), _LOG_OF_INFINITY, log)
+    return fma(fma(change, 0.5, 1.0), change, 1.0)
+
+
 def _combination(
     by_v: int, by_x: int, v: Value, x: Value, weights: Callable[[Complex], tuple[Value, Value]], lanes: Value
 ) -> Value:
@@ -107,10 +120,9 @@ def _combination(
         def terms(varied: Value) -> list[Value]:
             order = Order(size, varied)
             a, b = weights(half_turns(Order(*(select(v < 0.0, each, 0.0) for each in order))))
-            return [
-                *_j_term(by_x, method, order, x, is_whole).times(a),
-                *_y_term(by_x, method, order, is_pole).times(b),
-            ]
+            y = _y_term(by_x, method, order, is_pole)
+            y = y.times(_lost_power(method, order, x)) if by_v else y
+            return [*_j_term(by_x, method, order, x, is_whole).times(a), *y.times(b)]
 
         found = derivatives(terms, size, by_v)
         return [_total([_Term(found[-1][i], found[0][i + 1]) for i in (0, 2)])]

@@ -12,7 +12,6 @@ The first two are from N. M. Temme, J. Comput. Phys. 21 (1976), 343.
 
 import math
 from collections.abc import Callable, Sequence
-from fractions import Fraction
 from functools import partial
 from typing import NamedTuple, TypeAlias
 
@@ -21,7 +20,8 @@ from ....scalar.elementary import binade
 from ....scalar.fits import pi
 from ....scalar.value import Value, fma, lazily, repeat, select, square_root
 from ....scalar.whole_numbers import nearest_integer, times_power_of_two
-from ..real_ik.parts import DOUBLE, log_of_half, normal_exp, reciprocal_gamma
+from ..real_ik.parts import DOUBLE, log_of_half, normal_exp
+from ..real_ik.small_k import temme_first_terms
 from .angles import outgoing_wave, taylor_series
 from .debye import HIGHEST_ORDER, LOWEST_ORDER, MOST_STEPS, NEAR, start_by_debye, within_range
 from .neighbours import SMALLEST_SCALE, Argument, Neighbours, Order, Start
@@ -104,14 +104,9 @@ def _fraction_of(v: Order) -> Order:
 
 def _temme_series(mu: Value, x: Value) -> Pair:
     """-(pi / 2) Y_mu and -(pi / 2) (x / 2) Y_(mu+1). The letters are Temme's."""
-    log, gamma = -log_of_half(x, DOUBLE), reciprocal_gamma(mu, DOUBLE)
-    sigma = mu * log
-    growth, is_near_zero = normal_exp(DOUBLE)(sigma), abs(sigma) < 0.5
-    cosh = (growth + 1.0 / growth) * 0.5
-    sinhc = taylor_series(sigma * sigma, 8, lambda k: Fraction(1, math.factorial(2 * k + 1)))
-    sinh_over_mu = select(is_near_zero, sinhc * log, (growth - 1.0 / growth) * 0.5 / mu)
-    f = fma(sinh_over_mu, gamma.even, -(cosh * gamma.odd)) / gamma.sinc
-    p, q = growth * 0.5 / gamma.value, 0.5 / (growth * fma(-mu, gamma.odd, gamma.even))
+    log = -log_of_half(x, DOUBLE)
+    f, both, p = temme_first_terms(mu, log, mu * log, normal_exp(DOUBLE)(mu * log), DOUBLE)
+    q = both - p  # where this cancels, q hardly counts
     # (1 - cos(pi mu)) / mu
     r = mu * taylor_series(mu * mu, 11, lambda k: (-1) ** k * pi() ** (2 * k + 2) / math.factorial(2 * k + 2))
 
