@@ -1,4 +1,4 @@
-"""Exports a Rician likelihood to rician.tvmops, for inference.py and cpp/rician.cc. Needs tvmops[compiler]."""
+"""Exports a Rician likelihood to rician.tvmops, for inference.py. Needs tvmops[compiler]."""
 
 import tvmops
 

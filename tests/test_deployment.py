@@ -1,17 +1,8 @@
-"""The examples that run an exported file: from C++, and in a Python that has no compiler."""
+"""The examples that run exported functions: from C, and in a Python that has no compiler."""
 
-import json
-import zipfile
-from pathlib import Path
-
-import numpy as np
 import pytest
-import tvm_ffi.libinfo
-from kernel_hosts import INCLUDES
 from programs import ROOT, required, run, run_python
-
-import tvmops
-from tvmops.runtime.modules import best_target
+from scipy.stats import rice
 
 EXAMPLES = ROOT / "examples"
 
@@ -23,17 +14,16 @@ def folder(tmp_path_factory):
     return folder
 
 
-def test_cpp_gives_pythons_bits(folder):
-    with zipfile.ZipFile(folder / "rician.tvmops") as archive:
-        library = archive.extract(f"{best_target('cpu').name}.so", folder)
-        (kernel,) = json.loads(archive.read("manifest.json"))["functions"]["nll"]["signatures"][0]["kernels"]
-    assert kernel["reads"] == ["x", "nu", "sigma"]
-    ffi, program = Path(tvm_ffi.libinfo.find_libtvm_ffi()), folder / "rician"
-    source = EXAMPLES / "cpp" / "rician.cc"
-    run(required("g++"), "-std=c++17", *INCLUDES, source, ffi, f"-Wl,-rpath,{ffi.parent}", "-o", program)
-    assert "python" not in run("readelf", "--dynamic", program).stdout.split("NEEDED", 1)[1].split("PATH")[0]
-    expected = tvmops.load(folder / "rician.tvmops").nll(np.float32([0.5, 1, 2, 4, 8]), 2.5, 1.2)
-    assert np.array_equal(np.float32(run(program, library, kernel["symbol"]).stdout.split()), expected)
+def test_the_c_example_fits_with_only_a_c_compiler(tmp_path):
+    run_python(EXAMPLES / "c" / "export.py", cwd=tmp_path)
+    source = EXAMPLES / "c" / "fit.c"
+    options = "-std=c99", "-pedantic", "-Wall", "-Werror", "-I.", source, "-L.", "-lrician", "-Wl,-rpath,$ORIGIN"
+    run(required("cc"), *options, "-o", "fit", cwd=tmp_path)
+    nu, sigma, loss = map(float, run("env", "-i", tmp_path / "fit").stdout.split()[1::2])
+    x = [1.25, 3.5, 2.75, 4.0, 1.75, 2.5, 3.25, 5.0]
+    shape, _, scale = rice.fit(x, floc=0)
+    assert (nu, sigma) == pytest.approx((shape * scale, scale), rel=1e-3)
+    assert loss == pytest.approx(-rice.logpdf(x, shape, 0, scale).mean(), rel=1e-5)
 
 
 def test_inference_recovers_the_signal_without_the_compiler(folder):

@@ -30,6 +30,7 @@ __all__ = [
     "TvmopsError",
     "conj",
     "export",
+    "export_c",
     "get_num_threads",
     "grad",
     "imag",
@@ -49,6 +50,7 @@ __all__ += ["h1vp", "h2vp", "ivp", "jn_zeros", "jnp_zeros", "jvp", "kn", "kvp", 
 
 if TYPE_CHECKING:
     from .api.export.loading import load
+    from .api.export.plain_c import export_c
     from .api.export.writing import export
     from .tuning.api import compare as compare
     from .tuning.api import tune as tune
@@ -61,6 +63,8 @@ else:
         match name:
             case "export":
                 from .api.export.writing import export as found
+            case "export_c":
+                from .api.export.plain_c import export_c as found
             case "load":
                 from .api.export.loading import load as found
             case "tune":
@@ -72,7 +76,7 @@ else:
         return found
 
     def __dir__() -> list[str]:
-        return [*globals(), "export", "load"]
+        return [*globals(), "export", "export_c", "load"]
 
 
 __all__ += [name for name in _OPERATORS if name != "abs"]  # a star import leaves Python's own abs and sum alone

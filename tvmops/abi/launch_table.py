@@ -26,13 +26,18 @@ FINISH = (0, 0, 0, 0, 0)
 MOST_AXES = 8
 TERMS_PER_PARTIAL = 64
 MOST_ACCUMULATORS = 32
+_DOUBLED_WHEN_FULL = [1 << power for power in range(MOST_ACCUMULATORS.bit_length() - 1)]
 
 
 def partial_sums(terms: int) -> tuple[int, int]:
-    """How many partial sums are filled side by side, and how many there are in all."""
-    accumulators = min(1 << (max(terms - 1, 0) // TERMS_PER_PARTIAL).bit_length(), MOST_ACCUMULATORS)
-    rounds, rest = divmod(terms, accumulators * TERMS_PER_PARTIAL)
-    return accumulators, rounds * accumulators + min(rest, accumulators)
+    """How many partial sums are filled side by side, and how many there are in all.
+
+    It has no branch, so that it also takes the symbolic length of `graph/any_length.py`.
+    """
+    accumulators = 1 + sum(count * (terms > count * TERMS_PER_PARTIAL) for count in _DOUBLED_WHEN_FULL)
+    block = accumulators * TERMS_PER_PARTIAL
+    rounds, rest = terms // block, terms % block
+    return accumulators, (rounds + (rest > accumulators)) * accumulators + (rest <= accumulators) * rest
 
 
 def words(dtype: str) -> int:

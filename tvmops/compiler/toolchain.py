@@ -37,6 +37,11 @@ def compile_c(target: Target, options: Sequence[str | Path], folder: str | None 
     _run([*linker(target), *_C_OPTIONS, *options], folder)
 
 
+def ffi_includes() -> list[str]:
+    """The options that find tvm-ffi's headers."""
+    return [f"-I{tvm_ffi.libinfo.find_include_path()}", f"-I{tvm_ffi.libinfo.find_dlpack_include_path()}"]
+
+
 def object_of(source: Path, target: Target) -> Path:
     """The cached object file of one of the package's C files, which may include tvm-ffi's headers."""
     key = digest(
@@ -47,9 +52,8 @@ def object_of(source: Path, target: Target) -> Path:
     )
     path = home() / "objects" / target.name / f"{source.stem}-{key}.o"
     if not path.exists():
-        includes = (tvm_ffi.libinfo.find_include_path(), tvm_ffi.libinfo.find_dlpack_include_path())
         with draft_of(path) as draft:
-            compile_c(target, ["-c", source, "-o", draft, *(f"-I{folder}" for folder in includes)])
+            compile_c(target, ["-c", source, "-o", draft, *ffi_includes()])
     return path
 
 

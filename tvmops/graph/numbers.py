@@ -33,8 +33,11 @@ def orders_of(node: Value) -> Orders | None:
     return signature.orders if signature else None
 
 
-def _checks(graph: Graph) -> dict[int, dict[str, Converter]]:
-    """An order must be in its function's domain, and an integer in the range of the type that it is computed in."""
+def checks_of(graph: Graph) -> dict[int, dict[str, Converter]]:
+    """An order must be in its function's domain, and an integer in the range of the type that it is computed in.
+
+    They are listed by operand, and then by that function's or type's name.
+    """
     found = defaultdict[int, dict[str, Converter]](dict)
     for node in in_order(graph.results):
         if node.op == "primitive":
@@ -59,5 +62,5 @@ def _converter(operand: Operand, checks: Sequence[Converter]) -> Converter:
 @cached_per_graph
 def converters(graph: Graph) -> list[Converter]:
     """For each operand, the function that checks and converts a Python number given in its place."""
-    checks = _checks(graph)
+    checks = checks_of(graph)
     return [_converter(operand, list(checks[place].values())) for place, operand in enumerate(graph.operands)]

@@ -7,6 +7,7 @@
 #include <cuda.h>
 
 #include <functional>
+#include <map>
 #include <mutex>
 #include <set>
 #include <sstream>
@@ -148,6 +149,35 @@ CUresult cuMemcpyDtoH(void* to, CUdeviceptr from, size_t size) { IN_CONTEXT; UNC
 CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   IN_CONTEXT;
   return enqueue(stream, [=] { memcpy((void*)to, (void*)from, size); ++now; });
+}
+
+// Memory in stream order is filled with NaNs at both ends of its life, and has a guard after it. A graph owns what is
+// allocated in its capture, and nothing else may be freed there.
+struct Allocation { size_t size; CUgraph owner; };
+static std::map<CUdeviceptr, Allocation> allocations;
+static CUgraph capture_of(CUstream stream) { return streams.count(stream) ? stream->capture : nullptr; }
+static const std::string GUARD(64, 'g');
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t size, CUstream stream) {
+  IN_CONTEXT; REQUIRE(size, INVALID_VALUE);
+  char* memory;
+  REQUIRE(!posix_memalign((void**)&memory, 256, size + GUARD.size()), OUT_OF_MEMORY);
+  GUARD.copy(memory + size, GUARD.size());
+  if (CUresult status = enqueue(stream, [=] { memset(memory, 0xff, size); })) return free(memory), status;
+  allocations[*address = CUdeviceptr(memory)] = {size, capture_of(stream)};
+  return CUDA_SUCCESS;
+}
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  IN_CONTEXT; REQUIRE(allocations.count(address), INVALID_VALUE);
+  Allocation own = allocations[address];
+  REQUIRE(!capture_of(stream) || own.owner, INVALID_VALUE);
+  CUresult status = enqueue(stream, [=] {
+    if (GUARD.compare(0, GUARD.size(), (char*)address + own.size, GUARD.size())) abort();
+    memset((void*)address, 0xff, own.size);
+    if (!own.owner) free((void*)address);
+  });
+  if (!status) allocations.erase(address);
+  return status;
 }
 
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {

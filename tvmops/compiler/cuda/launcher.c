@@ -7,7 +7,11 @@
 
 // From cuda.h.
 enum { NOT_INITIALIZED = 3, UNSUPPORTED_PTX_VERSION = 222, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+#ifndef MORE_DRIVER_CALLS  // plain_c/cuda.c includes this file, and needs more
+#define MORE_DRIVER_CALLS(X)
+#endif
 #define DRIVER_CALLS(X)                                                                     \
+  MORE_DRIVER_CALLS(X)                                                                      \
   X(cuInit, unsigned)                                                                       \
   X(cuGetErrorName, int, const char**)                                                      \
   X(cuGetErrorString, int, const char**)                                                    \
@@ -51,12 +55,31 @@ static int report(Kernel* kernel, const char* call, int status) {
     if (status) return report(kernel, #call, status); \
   } while (0)
 
-static int open_driver(Kernel* kernel) {
+static int check_device(Kernel* kernel, long device) {
+  return device < 0 || device >= MOST_DEVICES ? FAIL("GPUs are numbered from 0 to %d, not %ld.", MOST_DEVICES - 1, device) : 0;
+}
+
+static int open_device(Kernel* kernel, int device) {
   void* driver = dlopen(DRIVER, RTLD_LAZY);
   if (!driver) return FAIL("no NVIDIA driver was found (%s).", dlerror());
   const char* missing = find_driver_calls(driver);
   if (missing) return FAIL("the NVIDIA driver lacks %s: it must be release 525 or later.", missing);
   TRY(cuInit, 0);
+  int handle;
+  TRY(cuDeviceGet, &handle, device);
+  devices[device].handle = handle;
+  return 0;
+}
+
+// A new thread has no context, and the current one may be another device's. If this pushes one, the caller pops it.
+static int enter_device(Kernel* kernel, int device, void** pushed) {
+  int current;
+  if (!cuCtxGetDevice(&current) && current == devices[device].handle) return 0;
+  void* context = devices[device].primary_context;
+  if (!context) TRY(cuDevicePrimaryCtxRetain, &context, devices[device].handle);
+  devices[device].primary_context = context;
+  TRY(cuCtxPushCurrent_v2, context);
+  *pushed = context;
   return 0;
 }
 
@@ -65,10 +88,8 @@ static int runs_on(const Image* image, int architecture) {
 }
 
 static int load(Kernel* kernel, int device) {
-  if (open_driver(kernel)) return -1;
-  int handle, major, minor;
-  TRY(cuDeviceGet, &handle, device);
-  devices[device].handle = handle;
+  if (open_device(kernel, device)) return -1;
+  int handle = devices[device].handle, major, minor;
   void *library = __atomic_load_n(&kernel->library->loaded[device], __ATOMIC_ACQUIRE), *function;
   if (!library) {
     TRY(cuDeviceGetAttribute, &major, CAPABILITY_MAJOR, handle);
@@ -87,21 +108,14 @@ static int load(Kernel* kernel, int device) {
 }
 
 int tvmops_launch(Kernel* kernel, long device, long blocks, long threads, void** arguments) {
-  if (device < 0 || device >= MOST_DEVICES) return FAIL("GPUs are numbered from 0 to %d, not %ld.", MOST_DEVICES - 1, device);
+  if (check_device(kernel, device)) return -1;
   if (blocks >> 31) return FAIL("it would take %ld blocks, and a launch has fewer than 2^31.", blocks);
   if (!blocks) return 0;
   if (!__atomic_load_n(&kernel->loaded[device], __ATOMIC_ACQUIRE) && load(kernel, device)) return -1;
-
-  // A new thread has no context, and the current one may be another device's.
-  int current, is_elsewhere = cuCtxGetDevice(&current) || current != devices[device].handle;
-  void* context = devices[device].primary_context;
-  if (is_elsewhere) {
-    if (!context) TRY(cuDevicePrimaryCtxRetain, &context, devices[device].handle);
-    devices[device].primary_context = context;
-    TRY(cuCtxPushCurrent_v2, context);
-  }
+  void* pushed = NULL;
+  if (enter_device(kernel, device, &pushed)) return -1;
   void* stream = TVMFFIEnvGetStream(kDLCUDA, device);
   int status = cuLaunchKernel(kernel->loaded[device], blocks, 1, 1, threads, 1, 1, 0, stream, arguments, NULL);
-  if (is_elsewhere) cuCtxPopCurrent_v2(&context);
+  if (pushed) cuCtxPopCurrent_v2(&pushed);
   return status ? report(kernel, "cuLaunchKernel", status) : 0;
 }

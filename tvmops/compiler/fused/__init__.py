@@ -71,6 +71,14 @@ class _PrunedUnit(Unit):
         return mark_used(object_folder(self.target) / super().path.name)
 
 
+def object_file(
+    fusions: Mapping[str, Value], target: Target, decisions: Mapping[str, Decisions], architectures: Sequence[str]
+) -> Path:
+    toolchain.linker(target)  # fail before the work, not after
+    unit = unit_of(fusions, target, decisions, architectures)
+    return _PrunedUnit(target, unit.functions, unit.architectures).compile()
+
+
 def build_library(
     fusions: Mapping[str, Value],
     target: Target,
@@ -78,6 +86,4 @@ def build_library(
     decisions: Mapping[str, Decisions],
     architectures: Sequence[str],
 ) -> None:
-    toolchain.linker(target)  # fail before the work, not after
-    unit = unit_of(fusions, target, decisions, architectures)
-    toolchain.link(target, [_PrunedUnit(target, unit.functions, unit.architectures).compile()], path)
+    toolchain.link(target, [object_file(fusions, target, decisions, architectures)], path)
