@@ -101,6 +101,12 @@ def test_every_length_gives_pythons_bits(library, name):
         assert bits(library(name).call(symbol(name), *arguments(name, n), n=n)) == from_python(name, n), n
 
 
+def test_the_backward_pass_of_an_operator_with_two_results(tmp_path):
+    tvmops.export_c(tmp_path / "two", {"back": (back := tvmops.vjp(tvmops.sincos))}, "float32", HERE)
+    x, dy = np.random.default_rng(0).normal(size=(2, 70)).astype(np.float32)
+    assert bits(CLibrary(tmp_path / "two").call("back_float32", x, dy, n=70)) == bits([back(x, dy)])
+
+
 def test_the_symbolic_partial_sums_are_the_planners():
     expressions = [compile(str(each).replace("/", "//"), "C", "eval") for each in partial_sums(N)]
     for n in (*range(2, 4200), 2**40 + 7):

@@ -5,6 +5,7 @@ import functools
 import inspect
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -135,7 +136,7 @@ class Gradient(Transformed):
         if self._transform != "vjp":
             return own
         # dy is the last positional argument, so the signature shows it after the required ones.
-        required = [p for p in own.parameters.values() if p.default is p.empty and p.kind < p.KEYWORD_ONLY]
+        required = list(takewhile(lambda p: p.default is p.empty and p.kind < p.KEYWORD_ONLY, own.parameters.values()))
         last = [inspect.Parameter("dy", inspect.Parameter.POSITIONAL_OR_KEYWORD)]
         return inspect.Signature(required if any(p.kind is p.VAR_POSITIONAL for p in required) else required + last)
 

@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _array(role: str, data: str, length: object, dtype: str) -> str:
     return f"{{{role.upper()}, (char*){data}, {length}, {1 + (dtype in COMPLEX)}, {type_code(real_dtype(dtype))}}}"
 
 
-def _constant(value: complex, leaf: Value) -> str:
+def _constant(value: Any, leaf: Value) -> str:
     if leaf.dtype not in FLOATS:
         return f"WHOLE({int(value) % 2**64}u)"
     part = value.imag if leaf.op == "imag" else value.real
