@@ -19,9 +19,12 @@ import tvmops
 from tvmops.abi.dtypes import dtype_named
 from tvmops.abi.launch_table import partial_sums
 from tvmops.api import trees
+from tvmops.api.export import request
+from tvmops.compiler.fused.segments import cut
 from tvmops.compiler.plain_c.names import parameter_names
 from tvmops.graph.any_length import N
 from tvmops.runtime.modules import best_target
+from tvmops.scalar.value import in_order
 
 HERE = best_target("cpu").name
 LENGTHS = (0, 1, 2, 63, 64, 65, 129, 1025, 2048, 2049, 2085, 140_001)
@@ -49,6 +52,10 @@ def stepped(x, k: int):
     return x * k
 
 
+def damped(x, rate: float):
+    return x * (1 - rate * rate)
+
+
 # By name: the function, the types to export, and the numbers that follow its one array.
 CASES = {
     "centred": (centred, "float64", (0.3,)),
@@ -59,8 +66,9 @@ CASES = {
     "rotated": (rotated, "complex64", (0.6 + 0.8j,)),
     "counted": (counted, ("int8", int), (5,)),
     "stepped": (stepped, "float64", (2**53 + 1,)),
+    "damped": (damped, "float32", (0.1,)),
 }
-ON_GPU = ("centred", "rotated")
+ON_GPU = ("centred", "rotated", "damped")
 
 
 def symbol(name):
@@ -105,6 +113,12 @@ def test_the_backward_pass_of_an_operator_with_two_results(tmp_path):
     tvmops.export_c(tmp_path / "two", {"back": (back := tvmops.vjp(tvmops.sincos))}, "float32", HERE)
     x, dy = np.random.default_rng(0).normal(size=(2, 70)).astype(np.float32)
     assert bits(CLibrary(tmp_path / "two").call("back_float32", x, dy, n=70)) == bits([back(x, dy)])
+
+
+def test_arithmetic_among_numbers_is_done_once_and_not_for_each_element():
+    traced = request.trace_of(request.as_recorded(damped), [{"name": "x"}, {"name": "rate"}], ["float32", "float"])
+    once, for_each = cut(traced.graph.program.stages[0].fusion, False).segments
+    assert once.depends and "float64" not in {node.dtype for node in in_order(for_each.formulas)}
 
 
 def test_the_symbolic_partial_sums_are_the_planners():
@@ -231,7 +245,8 @@ def test_cuda_gives_pythons_bits_on_the_callers_device_and_stream(library, name,
         assert bits(results) == from_python(name, n), n
     assert {launch[1:] for launch in driver_log.launches} == {("compute_75", 1, stream)}
     calls = driver_log.calls
-    assert calls.count("cuMemAllocAsync") == calls.count("cuMemFreeAsync") > 0
+    assert calls.count("cuMemAllocAsync") == calls.count("cuMemFreeAsync")
+    assert ("cuMemAllocAsync" in calls) == (name != "damped")  # only sums and further stages need memory
     assert calls.count("cuCtxPushCurrent_v2") == calls.count("cuCtxPopCurrent_v2")
     assert not [call for call in calls if "Synchronize" in call]
 

@@ -85,6 +85,9 @@ def _by_dependence(
         depends[key] = frozenset(own).union(*(depends[arg.digest] for arg in node.args))
         phases[key] = max((phases[arg.digest] + 2 * (arg.digest in piecewise) for arg in node.args), default=0)
         partly, is_costly = None if depends[key] >= arrays else depends[key], node.op in ("primitive", "div")
+        # An exported function does Python's float64 arithmetic among numbers itself, which halves a vector's lanes.
+        if node.op == "cast" and node.args[0].dtype == "float64" and node.args[0].args:
+            is_costly = bool(partly) and arrays.isdisjoint(depends[key])
         if key in piecewise:
             keys[key] = _SegmentKey(phases[key] + 1, partly, tuple(arg.digest for arg in node.args))
         elif key in arguments or (is_costly and (partly is not None or key in earlier)):
