@@ -19,6 +19,8 @@ from .api.eager import conj, imag, maximum, mean, minimum, real, where
 from .api.eager import sum as sum
 from .api.jit import jit
 from .api.libraries import load_binding as _load_binding
+from .api.libraries import load_numba_binding as _load_numba_binding
+from .api.low_level import low_level_callable
 from .api.public import *  # noqa: F403
 from .api.running import masked as _masks  # noqa: F401 - the NumPy binding needs it, and a fork must not find it half imported
 from .api.transforms import grad, value_and_grad, vjp, vmap
@@ -36,6 +38,7 @@ __all__ = [
     "imag",
     "jit",
     "load",
+    "low_level_callable",
     "maximum",
     "mean",
     "minimum",
@@ -85,3 +88,7 @@ __doc__ = (__doc__ or "") + "".join(f"\n    {name:12}  {operator.summary}" for n
 if sys.modules.get("torch"):  # torch.export.load needs torch.ops.tvmops before any tensor has arrived
     with contextlib.suppress(Exception):  # the first tensor meets the same error, and other arrays are unaffected
         _load_binding("torch")
+
+if "numba.extending" in sys.modules:  # a tvmops that is only on sys.path has no entry point for Numba to find
+    with contextlib.suppress(Exception):  # the first operator that Numba compiles meets the same error
+        _load_numba_binding()

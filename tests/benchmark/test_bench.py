@@ -215,3 +215,9 @@ def test_the_family_is_timed_with_orders_as_arrays_and_as_numbers():
     assert all(row["seconds"].keys() == {"tvmops", "SciPy"} for row in rows)
     v, z = case("kv", dtype="complex128", shape=(2000,), distribution="order-1").arguments()
     assert v == 1 and 0.1 < abs(z).min() < 1 < 59 < abs(z).max() < 60 and np.ptp(np.angle(z)) > 6.2
+
+
+def test_scalars_are_timed_alone_and_inside_scipy():
+    rows = json.loads(bench("--scalars", "--ops", "j0", "--json"))["results"]
+    assert [row["call"] for row in rows] == ["j0(1.5)", "j0(30.0)", "quad(j0, 0, 100, limit=200)", "brentq(j0, 2, 3)"]
+    assert all(row["seconds"].keys() == {"tvmops", "SciPy"} for row in rows)

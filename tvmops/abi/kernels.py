@@ -21,6 +21,8 @@ from ..ops.signature import MultiIndex, Signature
 from ..ops.spec import Spec
 from ..scalar.formats import COMPLEX, FLOATS, FORMATS, HALVES, real_dtype, width
 
+SCALAR_SLOT_BYTES = 16
+"""On scalars, each input and then each result lies in a slot of this size. See compiler/scalar_calls.c."""
 _LONG_INTEGERS = ("int32", "int64", "uint32", "uint64")
 _IN_USE = (mode for op in OPERATORS.values() for dtype in op.signature.dtypes for mode in op.signature.modes(dtype))
 MODES = tuple(dict.fromkeys(["value", "vjp", "grad", "grad2", "grad_order", *_IN_USE]))

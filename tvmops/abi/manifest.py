@@ -53,6 +53,7 @@ class Manifest:
 
     "tuned", if present, lists a further "symbol" and "schedule" for each "device" with winners, by precedence.
     "slow_divider", if present, replaces the default's symbol on a CPU whose divisions and roots are slow.
+    "single_lane", if present, is the symbol of a version for one element.
     """
 
     @classmethod

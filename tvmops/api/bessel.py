@@ -21,7 +21,7 @@ from .recording.recorder import as_array
 from .recording.stand_ins import Number, StandIn
 
 # 2 f'(v) = a f(v - 1) + b f(v + 1), with these signs a and b (DLMF 10.6.1 and 10.29.1).
-_SIGNS = {"jv": (1, -1), "yv": (1, -1), "hankel1": (1, -1), "hankel2": (1, -1), "iv": (1, 1), "kv": (-1, -1)}
+SIGNS = {"jv": (1, -1), "yv": (1, -1), "hankel1": (1, -1), "hankel2": (1, -1), "iv": (1, 1), "kv": (-1, -1)}
 
 
 @dynamo_node
@@ -60,6 +60,9 @@ def h2vp(v: Any, z: Any, n: SupportsIndex = 1) -> Any:
     return _derivative(h2vp, "hankel2", v, z, n)
 
 
+DERIVATIVES = {jvp: "jv", yvp: "yv", ivp: "iv", kvp: "kv", h1vp: "hankel1", h2vp: "hankel2"}
+
+
 def _derivative(public: Callable[..., Any], op: str, v: Any, z: Any, n: SupportsIndex) -> Any:
     try:
         times = operator.index(n)
@@ -85,12 +88,12 @@ def _derivative(public: Callable[..., Any], op: str, v: Any, z: Any, n: Supports
 
 
 def _sum_over_orders(op: str, v: Any, z: Any, times: int) -> Any:
-    """The recurrence of `_SIGNS`, applied times - 1 times to the first derivative.
+    """The recurrence of `SIGNS`, applied times - 1 times to the first derivative.
 
     Its terms cancel only near a turning point, |z| = |v|, by about |v|^(1/3) for each application. Starting from the
     derivative's own kernel saves one of those. The differential equation would instead cancel at small z.
     """
-    (below, above), steps, slope = _SIGNS[op], times - 1, function(op, "grad")
+    (below, above), steps, slope = SIGNS[op], times - 1, function(op, "grad")
     terms = [
         below ** (steps - up) * above**up * math.comb(steps, up) / 2**steps * slope(v + (2 * up - steps), z)
         for up in range(times)
@@ -144,9 +147,10 @@ def _truncated(n: Any) -> Any:
 @dynamo_node
 def kn(n: Any, x: Any, out: Any = None) -> Any:
     """`kv(n, x)` for a whole order. As in SciPy, any other order is truncated, with a RuntimeWarning in NumPy."""
-    if type(n) is not int and not (type(n) is float and n.is_integer()):
+    if type(n) not in (int, np.int64) and not (type(n) in (float, np.float64) and n.is_integer()):
         n = _truncated(n)
-    return function("kv", "value")(n, x, out=out)
+    kv = function("kv", "value")
+    return kv(n, x) if out is None else kv(n, x, out)  # only the first form is served in C
 
 
 def jn_zeros(n: float, nt: int) -> np.ndarray:

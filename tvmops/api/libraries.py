@@ -100,3 +100,17 @@ def library_for(operands: Sequence[Any]) -> tuple[Library, Any]:
         elif own.precedence == library.precedence and own is not library:
             raise TypeError(f"cannot mix {library.name} and {own.name} arrays in one call")
     return library, leader
+
+
+@fork_waits()
+def load_numba_binding() -> Any:
+    """Numba calls this through an entry point, before it compiles anything."""
+    from ..interop import numba
+
+    numba.register()
+    return numba
+
+
+def numba_type_of(function: Any) -> Any:
+    """What Numba reads as `_numba_type_`. Others, such as `inspect`, must not cause Numba's import by reading it."""
+    return load_numba_binding().type_of(function) if "numba.extending" in sys.modules else None

@@ -13,12 +13,15 @@ from ..abi.kernels import is_float32
 from ..graph.tracing import Traced, WeakFloat
 from ..ops import OPERATORS
 from ..runtime.planned import plan_on_numpy, written_out
-from .dispatch import NUMBERS, call, task_of
+from ..runtime.task import Task
+from .dispatch import call, task_of
 from .docstrings import array_names, describe, parameters_of
+from .dynamo import dynamo_is_tracing
+from .libraries import numba_type_of
 from .numpy import LIBRARY as NUMPY
+from .scalars import SCALAR_TYPES, serve_in_c
 
-_NUMPY_SCALARS = (np.float32, np.float64, np.complex64, np.complex128, np.int64, WeakFloat)
-_PLAIN_TYPES = frozenset((np.ndarray, *NUMBERS, *_NUMPY_SCALARS))
+_PLAIN_TYPES = frozenset((np.ndarray, WeakFloat, *SCALAR_TYPES))
 
 
 class Function:
@@ -45,18 +48,27 @@ class Function:
     def __reduce__(self) -> tuple[Any, ...]:
         return function, (self.op, self.mode)
 
+    @property
+    def _numba_type_(self) -> Any:
+        return numba_type_of(self)
+
+    def task_on(self, *operands: Any) -> Task:
+        """The work of a call on numbers or NumPy's arrays. Raises TypeError if no kernel does it."""
+        return task_of(NUMPY, None, self.op, self.mode, operands)[0]
+
     def _unplanned(self, *operands_and_out: Any) -> Any:
         return self._call(self.op, self.mode, operands_and_out[:-1], operands_and_out[-1])
 
     def _planned(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
-        task, _ = task_of(NUMPY, None, self.op, self.mode, operands)
-        return self._plans.setdefault(key, plan_on_numpy(task, operands, self._unplanned))
+        return self._plans.setdefault(key, plan_on_numpy(self.task_on(*operands), operands, self._unplanned))
 
     def _new_plan(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
         def by_order(v: float, *others_and_out: Any) -> Any:
             own = key, is_float32(v)
             return (self._plans.get(own) or self._planned(own, v, *others_and_out[:-1]))(v, *others_and_out)
 
+        if not dynamo_is_tracing() and SCALAR_TYPES.issuperset(map(type, operands)):
+            serve_in_c(self, len(operands))
         if type(operands[0]) is int and len(OPERATORS[self.op].signature.arrays) == 1:
             return self._plans.setdefault(key, self._unplanned)  # NumPy gives it a type by its value
         is_double = getattr(operands[-1], "dtype", np.float64) in (np.float64, np.complex128)
@@ -91,7 +103,7 @@ def _class_for(
         parameters = ("n=None", "z=None", *parameters[2:], "v=None", "x=None")
         body += ["if n is None or z is None or v is not None or x is not None:"]
         body += ["    n, z = self._one_of('n', n, 'v', v), self._one_of('z', z, 'x', x)"]
-        body += ["if derivative:", "    return self._slope(n, z, out=out)"]
+        body += ["if derivative:", "    return self._slope(n, z) if out is None else self._slope(n, z, out=out)"]
     body += [f"self._orders.check(self.op, {arrays[0]})"] * takes_order
     if not whole_numbers:
         body += [

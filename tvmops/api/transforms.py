@@ -19,6 +19,7 @@ from ..graph.tracer import Tracer, lift
 from ..graph.tracing import NUMBERS, RECORDING, Traced
 from ..ops import OPERATORS
 from ..ops.signature import MultiIndex
+from ..runtime.task import Task
 from ..scalar.formats import COMPLEX
 from . import dispatch, eager, trees
 from .dispatch import call
@@ -28,6 +29,7 @@ from .functions.base import GraphFunction, check_callable, kind_of, name_of
 from .functions.python_function import RecordedFunction
 from .functions.traced_function import TracedFunction
 from .jit import Jitted
+from .libraries import numba_type_of
 from .operators import Function, function
 from .recording.closed import Composed
 from .recording.recorder import Recording, as_array
@@ -131,6 +133,21 @@ class Gradient(Transformed):
                 raise ValueError(f"argnums must be below {count}, the arrays that {f.__name__} takes, not {argnums!r}")
 
     @property
+    def _numba_type_(self) -> Any:
+        return numba_type_of(self)
+
+    def precompiled(self) -> Function | None:
+        """The operator's mode that equals it on real numbers, if there is one."""
+        f = self._function.precompiled() if isinstance(self._function, Gradient) else self._function
+        if not isinstance(f, Function) or f.mode == "vjp" or self._transform != "grad" or self._is_several:
+            return None
+        if [result.dtype("float64") for result in OPERATORS[f.op].signature.results] != ["float64"]:
+            return None
+        times = list(modes_of(f.op)[f.mode])
+        times[self._positions[0]] += 1
+        return function(f.op, mode) if (mode := mode_of(f.op, tuple(times))) else None
+
+    @property
     def __signature__(self) -> inspect.Signature:
         own = super().__signature__
         if self._transform != "vjp":
@@ -217,6 +234,11 @@ class _RealOrComplex(Function):
 
     def _new_plan(self, key: Hashable, *operands: Any) -> Callable[..., Any]:
         return self._unplanned if any(map(_is_complex, operands)) else super()._new_plan(key, *operands)
+
+    def task_on(self, *operands: Any) -> Task:
+        if any(map(_is_complex, operands)):
+            raise TypeError(f"{self.__name__} has no precompiled kernel for complex numbers")
+        return super().task_on(*operands)
 
     def _route(self, op: str, mode: str, operands: tuple[Any, ...], out: Any = None, whole_numbers: Any = ()) -> Any:
         # `call` starts the same way. Asking a small tensor for its type first would add a tenth to the time.

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES, catalogue
-from ..benchmark import calls, family, frameworks, functions
+from ..benchmark import calls, family, frameworks, functions, scalars
 from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
 from ..benchmark.machine import describe, pin
 from ..benchmark.summary import grouped, summarise
@@ -79,6 +79,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     suite.add_argument(
         "--family", action="store_true", help="instead, time the Bessel family beside SciPy (default --sizes: 20k)"
     )
+    suite.add_argument("--scalars", action="store_true", help="instead, time calls on numbers, quad and brentq")
     parser.add_argument("--summary", action="store_true", help="print only the geometric means and the worst ratios")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
 
@@ -117,7 +118,7 @@ def _microseconds(row: Row) -> dict[str, float]:
 
 
 def _nanoseconds_and_lead(row: Row) -> dict[str, float]:
-    times = {name: seconds * 1e9 / row["size"] for name, seconds in row["seconds"].items()}
+    times = {name: seconds * 1e9 / row.get("size", 1) for name, seconds in row["seconds"].items()}
     return times | {"Lead": times["SciPy"] / times[OWN]}
 
 
@@ -138,20 +139,24 @@ def _suite_rows(args: argparse.Namespace, library: Library, peers: list[Library]
             raise TvmopsError("--functions takes float types, and no --ops")
         return functions.measure(dtypes, args.sizes or [8, 1_000_000], library, peers, args.threads, args.rounds)
     if not peers:
-        raise TvmopsError("--family needs SciPy, and runs on the CPU")
+        raise TvmopsError("--family and --scalars need SciPy, and run on the CPU")
+    if args.scalars:
+        return scalars.measure(args.ops, peers[0], args.rounds)
     return family.measure(args.ops, args.sizes or [family.SIZE], peers[0], args.threads, args.rounds)
 
 
 def _run_suite(args: argparse.Namespace, library: Library, peers: list[Library]) -> int:
     if args.plot:
-        raise TvmopsError("--frameworks, --functions and --family draw no plot")
+        raise TvmopsError("--frameworks, --functions, --family and --scalars draw no plot")
     if not (rows := list(_suite_rows(args, library, peers))):
         raise TvmopsError("this suite has no row for these --ops")
     machine = describe(library, peers, args.threads)
     if args.json:
         print_json({"target": args.target, "machine": machine, "results": rows})
     else:
-        unit, figures = ("ns an element", _nanoseconds_and_lead) if args.family else ("µs a call", _microseconds)
+        unit, figures = "µs a call", _microseconds
+        if args.family or args.scalars:
+            unit, figures = "ns an element" if args.family else "ns a call", _nanoseconds_and_lead
         print(f"{_heading(machine)} ({unit}):\n\n{_suite_table(rows, figures)}")
     return 0
 
@@ -177,10 +182,11 @@ def run(args: argparse.Namespace) -> int:
     if args.calls:
         return _run_calls(args)
     library = carrier(args.target)
-    peers = installed(args.target, ["scipy"] if args.family else [name for name in args.peers if name != "none"])
+    beside_scipy = args.family or args.scalars
+    peers = installed(args.target, ["scipy"] if beside_scipy else [name for name in args.peers if name != "none"])
     for peer in peers:
         peer.limit_threads(args.threads)
-    if args.frameworks or args.functions or args.family:
+    if args.frameworks or args.functions or beside_scipy:
         return _run_suite(args, library, peers)
 
     kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.supports(k.dtype)]

@@ -21,6 +21,7 @@ from .identity import has_slow_divider, known_device_name
 
 Compiled: TypeAlias = Callable[..., None]
 """A loaded kernel. `tvmops.abi.kernels` says how to call it."""
+_OTHER_SYMBOLS = {"slow_divider", "single_lane"}
 
 
 class Module(NamedTuple):
@@ -123,7 +124,7 @@ def _checked_manifest(folder: Path, target: Target, host: Host) -> Manifest:
 
 def _implements(library: Any, entry: dict[str, Any]) -> bool:
     tuned = entry.get("tuned", ())
-    symbols = {variant["symbol"] for variant in (entry, *tuned)} | {entry.get("slow_divider", entry["symbol"])}
+    symbols = {variant["symbol"] for variant in (entry, *tuned)} | {entry[key] for key in _OTHER_SYMBOLS & {*entry}}
     return all(map(library.implements_function, symbols)) and all(variant["schedule"]["device"] for variant in tuned)
 
 

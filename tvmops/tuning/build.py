@@ -24,6 +24,7 @@ from ..abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
 from ..compiler import fused, toolchain
 from ..compiler.cuda import nvrtc
 from ..compiler.objects import Unit, content_of
+from ..compiler.single_lane import single_lane_unit
 from ..compiler.xla_handler import handler_objects
 from ..graph.graph import fusions_of
 from ..graph.promotion import INEXACT, INTEGERS
@@ -35,6 +36,7 @@ from .space import kernel_content, space_of
 
 LOCK_NAME = "build.lock"
 _BINDER = PACKAGE / "compiler" / "binder.c"
+_SCALAR_CALLS = PACKAGE / "compiler" / "scalar_calls.c"
 _DRAFT_PREFIX = "draft-"
 _PR_SET_PDEATHSIG = 1
 
@@ -98,6 +100,7 @@ def plan(
     entries: dict[str, dict[str, Any]] = {}
     functions: dict[str, Any] = {}
     symbols: dict[str, str] = {}
+    single_lanes: dict[str, Unit] = {}
     for kernel in kernels:
         content = kernel_content(kernel)
         # Kernels that are the same, such as those of jv and jve, are built once.
@@ -107,6 +110,8 @@ def plan(
         if (refining := space_of(kernel, target, slow_divider=True)).defaults != space_of(kernel, target).defaults:
             entries[kernel.name]["slow_divider"] = own = f"{symbol}_slow_divider"
             functions[own] = refining.by_size({})
+        if unit := single_lane_unit(kernel, content, target):
+            (entries[kernel.name]["single_lane"],) = single_lanes.setdefault(content, unit).functions
         for function, schedule in _tuned(kernel, target, histories):
             own = symbol
             if content_of(function) != content_of(default):
@@ -115,7 +120,7 @@ def plan(
             entries[kernel.name].setdefault("tuned", []).append({"symbol": own, "schedule": schedule})
     images = (*chosen, PTX) if on_gpu else ()
     units = [Unit(target, {symbol: function}, images) for symbol, function in functions.items()]
-    return Contents(target, chosen, entries, [*units, *_eager_units(target, images)])
+    return Contents(target, chosen, entries, [*units, *single_lanes.values(), *_eager_units(target, images)])
 
 
 _pending: list[Unit] = []  # forked workers inherit these; TVM's functions would lose their formulas in a pickle
@@ -133,7 +138,8 @@ def _die_with_parent() -> None:
 
 def compile_units(units: Sequence[Unit], show_progress: bool = True) -> None:
     """Compile those that are not cached, on every core."""
-    _pending[:] = sorted((unit for unit in units if not unit.path.exists()), key=lambda unit: -len(unit.functions))
+    missing = {unit.path: unit for unit in units if not unit.path.exists()}  # two targets may share a unit
+    _pending[:] = sorted(missing.values(), key=lambda unit: -len(unit.functions))
     if not _pending:
         return
     cores, hidden = min(usable_cores(), len(_pending)), None if show_progress else True
@@ -156,6 +162,8 @@ def install(module: Contents, folder: Path) -> Manifest:
     with tempfile.TemporaryDirectory(prefix=_DRAFT_PREFIX, dir=folder) as scratch:
         draft = Path(scratch, "kernels.so")
         glue = [toolchain.object_of(_BINDER, module.target), *handler_objects(module.target)]
+        if module.target.device == "cpu":
+            glue.append(toolchain.object_of(_SCALAR_CALLS, module.target))
         toolchain.link(module.target, [*(unit.path for unit in module.units), *glue], draft)
         library_digest = file_digest(draft)
         library = draft.replace(folder / f"kernels-{library_digest[:12]}.so")  # a loaded path is never reloaded

@@ -24,6 +24,7 @@ from ...api.dynamo import NODE_BODIES
 from ...api.functions.base import GraphFunction
 from ...api.libraries import with_numbers
 from ...api.operators import Function
+from ...api.scalars import new_plan, serve_in_c
 from ...graph.graph import Graph
 from ...graph.promotion import INEXACT
 from ...ops import OPERATORS
@@ -225,6 +226,8 @@ LIBRARY = PyTorch()
 AddressedLibrary.by_class.update(dict.fromkeys((torch.Tensor, torch.nn.Parameter), LIBRARY))
 never_compiled(call)
 never_compiled(Function._planned)
+never_compiled(serve_in_c)
+never_compiled(new_plan)
 never_compiled(GraphFunction.call)
 for _body in NODE_BODIES:
     never_compiled(_body)
