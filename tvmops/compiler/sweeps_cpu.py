@@ -60,6 +60,12 @@ def _emit(code: Code, scope: Scope, formulas: Sequence[Value]) -> list[Expr]:
     return values
 
 
+def lane_numbers(dtype: str, lanes: int) -> tuple[str, Expr]:
+    """An integer type, and 0, 1, 2, ... in it. It is as narrow as the elements, so one comparison gives their mask."""
+    narrow = f"int{min(max(width(dtype), 8 if lanes < 128 else 16), 32)}"
+    return narrow, tirx.Ramp(tirx.const(0, narrow), tirx.const(1, narrow), lanes)
+
+
 def masked_loop(
     code: Code,
     formulas: Sequence[Value],
@@ -70,8 +76,9 @@ def masked_loop(
     stop: Expr,
 ) -> None:
     """Whole formulas, rare paths included, for any number of elements. `load(index, mask)` gives a vector's leaves."""
+    narrow, numbers = lane_numbers(outputs[0].dtype, lanes)
     with code.for_loop(stop, lanes, start) as at:
-        inside = tirx.LT(tirx.Ramp(0, 1, lanes), splat(tirx.Cast("int32", least(stop - at, lanes)), lanes))
+        inside = tirx.LT(numbers, splat(tirx.Cast(narrow, least(stop - at, lanes)), lanes))
         values = _emit(code, Scope(code.backend, load(at, inside), lanes), formulas)
         for value, array in zip(values, outputs, strict=True):
             code.add(masked_store(pointer(array.at(at)), inside, value))

@@ -11,7 +11,7 @@ from .element import Element, depends_on, lane_step, serial_loop, with_fallback
 from .emit import Backend, Scope, any_lane, masked_load, sequence, splat, vector_type
 from .interleaved_cpu import Component, write_interleaved
 from .loop_cpu import Arrangement
-from .sweeps_cpu import RawArray, flat, masked_loop, prefetches, seldom
+from .sweeps_cpu import RawArray, flat, lane_numbers, masked_loop, prefetches, seldom
 
 
 def can_vectorise(element: Element, lane: Expr) -> bool:
@@ -63,9 +63,8 @@ class _Vector:
             return None
         rising = step == 1
         crossing = (-start if rising else start) - self.first
-        narrow = f"int{min(max(width(str(self.element.output.dtype)), 8 if self.lanes < 128 else 16), 32)}"
+        narrow, numbers = lane_numbers(str(self.element.output.dtype), self.lanes)
         clamped = splat(tirx.Cast(narrow, tirx.max(tirx.min(crossing, self.lanes), -1)), self.lanes)
-        numbers = tirx.Ramp(tirx.const(0, narrow), tirx.const(1, narrow), self.lanes)
         return type(comparison)(*((numbers, clamped) if rising else (clamped, numbers)))
 
     def leaf(self, leaf: Expr, inside: Expr | None) -> Expr:
