@@ -18,10 +18,6 @@ def apply_schedule(schedule: Any, target: Target, choose: Choose = take_default)
     return schedule
 
 
-def default_schedule(function: Any, target: Target) -> Any:
-    return apply_schedule(s_tir.Schedule(function), target)
-
-
 def naive_schedule(function: Any, target: Target) -> Any:
     """What the tensor expression gives with no thought for speed."""
     schedule = s_tir.Schedule(function)

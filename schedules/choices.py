@@ -1,29 +1,17 @@
 """What a schedule may know of a block, and how it states a choice."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import tvm
 
 from ..scalar.formats import width
 from ..scalar.intervals import without_intervals
-from ..scalar.value import Value, expand
+from ..scalar.value import Value, cached_by_digest, expand
 from ..te.formula import Expr, is_very_long, operations_in, stores_of, together, unwrap, working_bytes
 
 _Option = TypeVar("_Option")
 LONG_FORMULA = 10
-
-
-def cached_by_digest(function: Callable[..., _Option]) -> Callable[..., _Option]:
-    """For a function of a formula and any hashable values. A search schedules one formula many times."""
-    known: dict[Any, _Option] = {}
-
-    def cached(formula: Value, *others: Any) -> _Option:
-        if (key := (formula.digest, others)) not in known:
-            known[key] = function(formula, *others)
-        return known[key]
-
-    return cached
 
 
 class Choose(Protocol):

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
-from ..scalar.value import Value, expand, in_order, usual_operands
+from ..scalar.value import Value, cached_by_digest, expand, in_order, usual_operands
 from ..te.formula import is_very_long, together
-from .choices import Choose, Facts, cached_by_digest, formulas_of, is_plain, preferring
+from .choices import Choose, Facts, formulas_of, is_plain, preferring
 
 # A polynomial is one long chain of dependent operations. Interleaving several registers fills the gaps in it.
 INTERLEAVE = {"avx512": 4, "avx2": 2, "x86-64": 4, "aarch64": 2}

@@ -5,9 +5,9 @@ from typing import Any
 
 from ..abi.targets import TARGETS, Target
 from ..scalar.specialise import cases
-from ..scalar.value import Value, expand, in_order
+from ..scalar.value import Value, cached_by_digest, expand, in_order
 from ..te.formula import together
-from .choices import Choose, Facts, cached_by_digest, formulas_of, preferring
+from .choices import Choose, Facts, formulas_of, preferring
 
 THREADS = [256, 64, 128, 512, 1024]
 _HEAVY = 200  # operations, which J and Y have
@@ -40,14 +40,12 @@ def schedule(sch: Any, target: Target, choose: Choose) -> None:
     lanes = choose(sch, "lanes", [1] if facts.is_very_long else [access, access // 2, access * 2])
     # A thread's successive vectors lie a whole block apart, so that each access of a warp stays contiguous.
     inside = [choose(sch, "unroll", facts.unrollings), threads, lanes]
+    flat = sch.fuse(*loops)
     if walk == "blocks":
-        blocks, step, unrolled, thread, lane = sch.split(
-            sch.fuse(*loops), [None, choose(sch, "steps", [1, 2, 4]), *inside]
-        )
+        blocks, step, unrolled, thread, lane = sch.split(flat, [None, choose(sch, "steps", [1, 2, 4]), *inside])
     else:
-        step, blocks, unrolled, thread, lane = sch.split(
-            sch.fuse(*loops), [None, choose(sch, "grid", [1024, 512, 2048, 4096]), *inside]
-        )
+        grid = choose(sch, "grid", [1024, 512, 2048, 4096])
+        step, blocks, unrolled, thread, lane = sch.split(flat, [None, grid, *inside])
     sch.reorder(blocks, thread, step, unrolled)
     sch.bind(blocks, "blockIdx.x")
     sch.bind(thread, "threadIdx.x")

@@ -7,9 +7,9 @@ from ..abi.targets import Target
 from ..scalar.formats import real_dtype, width
 from ..scalar.intervals import without_intervals
 from ..scalar.specialise import statements
-from ..scalar.value import Value, constant, expansion, in_order
+from ..scalar.value import Value, cached_by_digest, constant, expansion, in_order
 from ..te.formula import is_very_long, operations_in, together
-from .choices import LONG_FORMULA, cached_by_digest, preferring
+from .choices import LONG_FORMULA, preferring
 from .cpu import INTERLEAVE, arrangements
 from .cuda import has_intervals
 
@@ -20,7 +20,7 @@ _COPIED = 1000  # up to which a GPU's kernel may hold a second copy
 _WORTH_SORTING = 130
 
 
-def interleaving(target: Target, formula: Value, registers: int) -> int:
+def interleaving(formula: Value, registers: int) -> int:
     """How many registers one segment takes at a time, given that choice."""
     if is_very_long(formula):  # each register is another copy to compile
         return min(registers, 2)

@@ -2,16 +2,17 @@
 
 import numpy as np
 import pytest
-from any_target import function_in
+from any_target import default_schedule, function_in
 from tvm import te
 
 from tvmops.abi.targets import TARGETS
 from tvmops.compiler.lower import build_module, cuda_parts
 from tvmops.compiler.objects import Unit
 from tvmops.compiler.workload import seal
+from tvmops.ops.signature import Array, Overload, Signature
 from tvmops.scalar.intervals import piecewise
-from tvmops.scalar.value import fma, lazily, parameter, rarely, repeat, square_root
-from tvmops.schedules import default_schedule, naive_schedule
+from tvmops.scalar.value import Primitive, fma, lazily, parameter, rarely, repeat, square_root
+from tvmops.schedules import naive_schedule
 from tvmops.te.formula import wrap
 
 V, X, Y = (parameter(i, "float64") for i in range(3))
@@ -64,3 +65,10 @@ def test_results_share_the_work_in_a_branch_and_an_interval_is_written_once():
     assert cuda_parts({"f": scheduled(FORMULAS["looping"], "cuda")}).source.count("sqrt(") == 1
     assembly = build_module({"f": scheduled(FORMULAS["looping"], "avx2")}, TARGETS["avx2"]).inspect_source("s")
     assert assembly.count("vsqrtpd") == 2  # for two registers at a time
+
+
+@pytest.mark.parametrize(("rules", "by_others"), [(1, []), (2, ["grad_b"]), (3, ["grad_a", "grad_b"])])
+def test_fewer_rules_than_arrays_belong_to_the_last_arrays(rules, by_others):
+    total = Primitive("total", lambda a, b, c, _: a + b + c, (lambda a, b, c: a.like(1.0),) * rules)
+    signature = Signature(tuple(map(Array, "abc")), Overload((total,), derivatives=1))
+    assert list(signature.modes("float64")) == ["value", "grad", *by_others]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from any_target import default_schedule
 from tvm import te, tirx
 
 import tvmops.te as ops
@@ -10,7 +11,6 @@ from tvmops.abi.targets import TARGETS
 from tvmops.compiler.lower import build_module, cuda_parts
 from tvmops.compiler.workload import seal, workload
 from tvmops.scalar.value import parameter
-from tvmops.schedules import default_schedule
 from tvmops.te.formula import wrap
 
 SIZE = 131  # whole vectors and a tail

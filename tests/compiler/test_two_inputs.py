@@ -4,7 +4,7 @@ import platform
 
 import numpy as np
 import pytest
-from any_target import function_in, library_of
+from any_target import default_schedule, function_in, library_of
 from kernel_calls import KernelCall
 from kernel_hosts import OLDEST_CPUS, Runner, driver_for, emulator
 from tvm import te
@@ -15,7 +15,6 @@ from tvmops.compiler.lower import build_module, cuda_parts
 from tvmops.compiler.objects import Unit
 from tvmops.compiler.workload import seal
 from tvmops.scalar.value import fma, lazily, parameter, rarely, repeat, square_root
-from tvmops.schedules import default_schedule
 from tvmops.te.formula import one_or_each, wrap
 
 V, X = parameter(0, "float32"), parameter(1, "float32")

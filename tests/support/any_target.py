@@ -2,12 +2,18 @@
 
 import pytest
 import tvm_ffi
+from tvm import s_tir
 
 from tvmops.abi.manifest import home
 from tvmops.compiler import toolchain
 from tvmops.runtime.host import this_host
 from tvmops.runtime.modules import why_cannot_run
 from tvmops.sass.launches import as_if_on_gpu
+from tvmops.schedules import apply_schedule
+
+
+def default_schedule(function, target):
+    return apply_schedule(s_tir.Schedule(function), target)
 
 
 def library_of(unit):

@@ -1,14 +1,14 @@
 """Writes TIR statement by statement. Addresses are int64, and integers are never negative where they are divided."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import tvm
 from tvm import tirx
 
 from ..scalar.value import Value
-from ..te.formula import Expr, dtype_of, together
+from ..te.formula import Expr, dtype_of, lane_dtype_of, together
 from .emit import Backend, Scope, allocate, lanes_of, new_slot, sequence, store
 
 
@@ -66,13 +66,20 @@ class Code:
     def assign(self, slot: Expr, value: Any) -> None:
         self.add(store(slot, integer(value)))
 
+    def assign_all(self, slots: Iterable[Expr], values: Iterable[Any]) -> None:
+        for slot, value in zip(slots, values, strict=True):
+            self.assign(slot, value)
+
+    def call_extern(self, name: str, *arguments: Any) -> None:
+        """Calls a C or CUDA function for its effect."""
+        self.add(tirx.Evaluate(tirx.call_extern("int32", name, *arguments)))
+
     def let(self, value: Any, name: str = "n") -> Expr:
         """An immutable value. Unlike a variable, it can pass from host code into a CUDA kernel."""
         value = integer(value)
         # The call is an identity, which keeps TVM's analyser from following one name into another.
-        self.add(
-            tirx.Bind(bound := tirx.Var(name, value.ty), tirx.call_intrin(value.ty, "tirx.tvm_thread_invariant", value))
-        )
+        bound = tirx.Var(name, value.ty)
+        self.add(tirx.Bind(bound, tirx.call_intrin(value.ty, "tirx.tvm_thread_invariant", value)))
         return bound
 
     @contextlib.contextmanager
@@ -129,15 +136,19 @@ class Code:
         return self.variable(tirx.BufferLoad(*self._place(address, dtype, lanes)))
 
     def store(self, address: Expr, value: Expr) -> None:
-        buffer, index = self._place(address, dtype_of(value).partition("x")[0], lanes_of(value))
+        buffer, index = self._place(address, lane_dtype_of(value), lanes_of(value))
         self.add(tirx.BufferStore(buffer, value, index))
+
+    def emit(self, scope: Scope, formulas: Sequence[Value]) -> list[Expr]:
+        """The values of prepared formulas. What the scope has computed before is not computed again."""
+        values = scope.emit_all(formulas)
+        self.add(*scope.statements)
+        scope.statements.clear()
+        return values
 
     def compute(self, formulas: Sequence[Value], leaves: Sequence[Expr], lanes: int = 1) -> list[Expr]:
         """The values of formulas whose parameters are `leaves`. It expands their primitives itself."""
-        scope = Scope(self.backend, leaves, lanes)
-        values = scope.emit_all(self.backend.prepare(together(formulas)).args)
-        self.add(*scope.statements)
-        return values
+        return self.emit(Scope(self.backend, leaves, lanes), self.backend.prepare(together(formulas)).args)
 
     def compute_in_function(self, formulas: Sequence[Value], leaves: Sequence[Expr]) -> list[Expr]:
         """As `compute`, in a CUDA function that all uses share. It returns the first value, and stores the others."""

@@ -190,10 +190,8 @@ class Backend:
         name, address = f"fma_{dtype_of(result)}", tirx.address_of(result)
         if name not in self.functions:
             params = [*(tirx.Var(letter, result.ty) for letter in "abc"), tirx.Var("result", address.ty)]
-            scope, slot = (
-                Scope(self, params, lanes_of(result)),
-                tirx.decl_buffer((1,), dtype_of(result), data_alignment=1),
-            )
+            scope = Scope(self, params, lanes_of(result))
+            slot = tirx.decl_buffer((1,), dtype_of(result), data_alignment=1)
             value = scope.emit(emulation.fused_multiply_add(*(parameter(i, dtype) for i in range(3))))
             body = scope.before(tirx.DeclBuffer(slot, data=params[-1]), tirx.BufferStore(slot, value, [0]))
             # TVM marks only a compute scope as noinline. That returns a status, so its parent must too.
@@ -309,9 +307,8 @@ def _loop_inputs(loop: Value) -> list[Value]:
     """The initial state, and the loop-invariant values, which are computed before the loop."""
     count, unbound = len(loop.args) // 2, dict[str, frozenset[str]]()
     for node in in_order(loop.args[count:]):
-        names = frozenset([node.payload[0]] if node.op == "carried" else ()).union(
-            *(unbound[x.digest] for x in node.args)
-        )
+        own = [node.payload[0]] if node.op == "carried" else []
+        names = frozenset(own).union(*(unbound[x.digest] for x in node.args))
         unbound[node.digest] = names - {node.payload[0]} if node.op == "loop" else names
     inside = in_order(loop.args[count:], lambda node: node.args if unbound[node.digest] else ())
     return [*loop.args[:count], *(node for node in inside if not unbound[node.digest])]

@@ -2,8 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Collection
-from fractions import Fraction
+from collections.abc import Collection
 from typing import Any
 
 from flint import arb, ctx
@@ -18,37 +17,27 @@ from ..scalar.value import bound_for, expand, expansion, parameter
 from .minimax import as_fraction, shortest_fit
 
 
-class Solver:
-    """Answers each problem afresh, except those whose answers it is told to keep."""
-
-    def __init__(self, kept: dict[str, Any]) -> None:
-        self.kept = kept
-        self.table: dict[str, Any] = {}
-
-    def _answer(self, name: str, solve: Callable[[], Any]) -> Any:
-        if name not in self.table:
-            try:
-                self.table[name] = self.kept[name] if name in self.kept else solve()
-            except ArithmeticError as error:
-                raise ArithmeticError(f"{name}: {error}") from error
-        return self.table[name]
-
-    def polynomial(self, name: str, problem: fits.FitProblem) -> list[float]:
-        return self._answer(name, lambda: shortest_fit(problem))
-
-    def constant(self, name: str, value: Callable[[arb], arb], bits: int) -> Fraction:
-        def solve() -> str:
-            with ctx.workprec(2 * bits):
-                return hex(round(as_fraction(value(arb(1))) * (1 << bits)))
-
-        return Fraction(int(self._answer(name, solve), 16), 1 << bits)
+def _solved(problem: fits.FitProblem | fits.ConstantProblem) -> Any:
+    if isinstance(problem, fits.FitProblem):
+        return shortest_fit(problem)
+    with ctx.workprec(2 * problem.bits):
+        return hex(round(as_fraction(problem.value(arb(1))) * (1 << problem.bits)))
 
 
 def fit_all(prefixes: Collection[str] = ()) -> dict[str, Any]:
     """The whole table. With prefixes, only entries that are new or start with one of them are fitted again."""
-    stored = fits.Stored().table if prefixes else {}
-    solver = Solver({name: entry for name, entry in stored.items() if not name.startswith(tuple(prefixes))})
-    token = fits.source.set(solver)
+    stored, table = fits.stored_table() if prefixes else {}, dict[str, Any]()
+
+    def answer(name: str, problem: fits.FitProblem | fits.ConstantProblem) -> Any:
+        if name not in table:
+            try:
+                is_kept = name in stored and not name.startswith(tuple(prefixes))
+                table[name] = stored[name] if is_kept else _solved(problem)
+            except ArithmeticError as error:
+                raise ArithmeticError(f"{name}: {error}") from error
+        return table[name]
+
+    token = fits.source.set(answer)
     expansion.cache_clear()  # each holds the coefficients of the source that it was made with
     try:
         for kernel in tqdm(catalogue(), desc="fitting", disable=None):
@@ -62,7 +51,7 @@ def fit_all(prefixes: Collection[str] = ()) -> dict[str, Any]:
     finally:
         fits.source.reset(token)
         expansion.cache_clear()
-    return dict(sorted(solver.table.items()))
+    return dict(sorted(table.items()))
 
 
 def main() -> None:

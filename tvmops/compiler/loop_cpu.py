@@ -17,9 +17,9 @@ from ..scalar.refinement import refined
 from ..scalar.specialise import Case, cases
 from ..scalar.value import Value, expand, in_order
 from ..te.formula import Expr, is_very_long, operations_in, together, working_bytes
-from .code import Code, choice, integer, least, pointer
+from .code import Code, choice, integer, least
 from .partition_cpu import Mover, Part, Partition, mover_for
-from .sweeps_cpu import Loop, RawArray, RawArrays, masked, whole_vectors, with_tail
+from .sweeps_cpu import Loop, RawArray, RawArrays, masked, prefetch, whole_vectors, with_tail
 
 # These count vectors. Each vector in a run earns one credit, and each that mixes intervals costs three. While there is
 # credit, a mixed vector is evaluated alone. Without it, the data is taken to be mixed, and whole tiles are handled so.
@@ -73,9 +73,7 @@ class _ByInterval:
 
         def body(code: Code, *parameters: Expr) -> None:
             # Using a line of the stack makes LLVM align it, so that no spill straddles two.
-            code.add(
-                tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer(code.stack_space(64)), 0, 3, 1))
-            )
+            code.add(prefetch(code.stack_space(64)))
             given = iter(parameters)
             own = [RawArray(x.dtype, next(given), None if x.mask is None else next(given)) for x in every]
             write(code, RawArrays(own[: len(arrays.inputs)], own[len(arrays.inputs) :]), *given)

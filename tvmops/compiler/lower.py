@@ -67,11 +67,8 @@ def _lower_statement(statement: Expr, backend: Backend) -> Expr:
         raise NotImplementedError("a schedule may not use parallel(): the runtime splits arrays over threads itself")
     if kind == tirx.ForKind.VECTORIZED:
         vectors, kind = vectors_cuda if backend.on_gpu else vectors_cpu, tirx.ForKind.SERIAL
-        if (
-            isinstance(loop.body, s_tir.SBlockRealize)
-            and isinstance(loop.extent, tirx.IntImm)
-            and loop.extent.value > 1
-        ):
+        has_lanes = isinstance(loop.extent, tirx.IntImm) and loop.extent.value > 1
+        if has_lanes and isinstance(loop.body, s_tir.SBlockRealize):
             element = Element(loop.body, backend)
             if vectors.can_vectorise(element, loop.loop_var):
                 return vectors.lower(element, loop.loop_var, loop.extent.value)

@@ -11,14 +11,14 @@ from tvm import tirx
 from ..abi.targets import Target
 from ..scalar.formats import width
 from ..scalar.value import Value
-from ..te.formula import Expr, dtype_of
+from ..te.formula import Expr, dtype_of, lane_dtype_of
 from .code import Code, address_of, integer
 from .emit import lanes_of, llvm, splat, vector_type
 from .sweeps_cpu import RawArray, RawArrays
 
 
 def _as_unsigned(x: Expr, bits: int) -> Expr:
-    own = vector_type(f"uint{width(dtype_of(x).partition('x')[0])}", lanes_of(x))
+    own = vector_type(f"uint{width(lane_dtype_of(x))}", lanes_of(x))
     return tirx.Cast(vector_type(f"uint{bits}", lanes_of(x)), tirx.reinterpret(own, x))
 
 

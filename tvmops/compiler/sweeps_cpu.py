@@ -41,23 +41,18 @@ Loop: TypeAlias = Callable[[Code, RawArrays, Expr, Expr], None]
 """Computes the elements from one index up to another."""
 
 
+def prefetch(address: Expr) -> Expr:
+    return tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer(address), 0, 3, 1))
+
+
 def prefetches(address: Expr, dtype: str, lanes: int) -> list[Expr]:
     """Ask for what lies well past a vector. The hardware's own prefetcher follows masked and repeated loads poorly."""
     offsets = range(_PREFETCH_DISTANCE, _PREFETCH_DISTANCE + lanes * width(dtype) // 8, _CACHE_LINE)
-    return [
-        tirx.Evaluate(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer(address + at), 0, 3, 1)) for at in offsets
-    ]
+    return [prefetch(address + at) for at in offsets]
 
 
 def seldom(condition: Expr) -> Expr:
     return llvm("bool", "expect", condition, tirx.const(False))
-
-
-def _emit(code: Code, scope: Scope, formulas: Sequence[Value]) -> list[Expr]:
-    values = scope.emit_all(formulas)
-    code.add(*scope.statements)
-    scope.statements.clear()
-    return values
 
 
 def lane_numbers(dtype: str, lanes: int) -> tuple[str, Expr]:
@@ -79,7 +74,7 @@ def masked_loop(
     narrow, numbers = lane_numbers(outputs[0].dtype, lanes)
     with code.for_loop(stop, lanes, start) as at:
         inside = tirx.LT(numbers, splat(tirx.Cast(narrow, least(stop - at, lanes)), lanes))
-        values = _emit(code, Scope(code.backend, load(at, inside), lanes), formulas)
+        values = code.emit(Scope(code.backend, load(at, inside), lanes), formulas)
         for value, array in zip(values, outputs, strict=True):
             code.add(masked_store(pointer(array.at(at)), inside, value))
 
@@ -100,7 +95,7 @@ def _usual_scope(code: Code, arrays: RawArrays, at: Expr, lanes: int) -> Scope:
 
 def _attempt(code: Code, scope: Scope, formula: Value, arrays: RawArrays, at: Expr, pending: Expr) -> None:
     """One whole vector, unless a lane needs a rare path. Nothing is stored before that is known."""
-    values, is_rare = _emit(code, scope, formula.args), scope.needs_rare_path()
+    values, is_rare = code.emit(scope, formula.args), scope.needs_rare_path()
     with code.when(tirx.const(True) if is_rare is None else tirx.Not(seldom(is_rare))):
         for value, array in zip(values, arrays.outputs, strict=True):
             code.store(array.at(at), value)
@@ -149,7 +144,7 @@ def _without_early_rare_paths(formula: Value) -> tuple[Value, list[Value]]:
 def _any(code: Code, scope: Scope, conditions: Sequence[Value]) -> Expr:
     if not conditions:
         return tirx.const(False)
-    return any_lane(*_emit(code, scope, [functools.reduce(operator.or_, conditions)]))
+    return any_lane(*code.emit(scope, [functools.reduce(operator.or_, conditions)]))
 
 
 def _pipeline(
@@ -167,7 +162,7 @@ def _pipeline(
     It is software-pipelined: each turn starts the next one's divisions, which take longer than a CPU looks ahead.
     """
     ahead, stop = _computed_ahead(formula), code.variable(stop)
-    carried = [code.variable(x) for x in _emit(code, _usual_scope(code, arrays, at, lanes), ahead)]
+    carried = [code.variable(x) for x in code.emit(_usual_scope(code, arrays, at, lanes), ahead)]
     with code.while_loop(at < stop):
         for array in arrays.inputs:
             code.add(*prefetches(array.at(at), array.dtype, lanes))
@@ -177,12 +172,10 @@ def _pipeline(
             code.assign(stop, at)
         with code.otherwise():
             following = _usual_scope(code, arrays, least(at + lanes, stop - lanes), lanes)
-            for slot, value in zip(carried, _emit(code, following, ahead), strict=True):
-                code.assign(slot, value)
+            code.assign_all(carried, code.emit(following, ahead))
             _attempt(code, scope, formula, arrays, at, pending := code.variable(1))
-            if (
-                scope.rare_conditions or not exits
-            ):  # LLVM orders a single interval's operations better without the dead call
+            # LLVM orders a single interval's operations better without the dead call.
+            if scope.rare_conditions or not exits:
                 with code.when(pending > 0):
                     fallback(code, arrays, at, at + lanes)
             code.assign(at, at + lanes)

@@ -147,11 +147,8 @@ def lower_arranged(loop: Expr, backend: Backend) -> Expr:
             raise NotImplementedError("intervals can be arranged only where each element reads its own inputs")
         return Component(array, load.source if element.parts_in(load.source) == 2 else None, element.part_of(load))
 
-    inputs, outputs, notes = (
-        list(map(component, element.leaves)),
-        list(map(component, element.places)),
-        loop.annotations,
-    )
+    inputs, outputs = list(map(component, element.leaves)), list(map(component, element.places))
+    notes = loop.annotations
     arrangement = Arrangement(lanes, str(notes["intervals"]), int(notes.get("tile", 0)), str(notes["divide"]))
     write_interleaved(code, element.unexpanded, inputs, outputs, element.shape[0], arrangement)
     return code.finished()

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-import operator
 
 import tvm
 import tvm_ffi
@@ -24,7 +23,7 @@ def _flat_index(element: Element) -> Expr | None:
     flat = position[-1].a if len(position) > 1 and isinstance(position[-1], tirx.FloorMod) else position[-1]
     analyzer = tvm.sym.Analyzer()
     for axis, index in enumerate(position):
-        outer, inner = (functools.reduce(operator.mul, shape[first:], 1) for first in (axis, axis + 1))
+        outer, inner = (math.prod(shape[first:]) for first in (axis, axis + 1))
         expected = (flat % outer if axis else flat) // inner
         if not tvm.ir.prim.expr_deep_equal(index, expected) and not analyzer.can_prove_equal(index, expected):
             return None
@@ -63,7 +62,7 @@ class _Staged:
         self.array, self.start, self.lanes, self.repeats = array, start, lanes, repeats
         self.step = math.gcd(lanes, ACCESS_BITS // width(str(array.dtype)))
         self.bits = self.step * width(str(array.dtype))
-        self.flat = tirx.decl_buffer([functools.reduce(operator.mul, array.shape)], array.dtype, f"{array.name}_flat")
+        self.flat = tirx.decl_buffer([math.prod(array.shape)], array.dtype, f"{array.name}_flat")
         self.registers = tirx.decl_buffer([lanes], array.dtype, f"{array.name}_lanes", scope="local")
 
     def declare(self) -> Expr:

@@ -18,7 +18,7 @@ from fractions import Fraction
 from math import inf, nan
 
 from ..scalar.elementary import log_anywhere
-from ..scalar.fits import Ball, exact_constant, fit, pi
+from ..scalar.fits import Ball, exact_constant, fit, fit_tail, pi
 from ..scalar.formats import GRADES, Grade
 from ..scalar.intervals import piecewise, shared, with_intervals
 from ..scalar.polynomial import Polynomial, horner
@@ -40,12 +40,7 @@ def _log_abs_gamma(x: Ball) -> Ball:
 
 def _sine(r: Value) -> Value:
     """sin(pi r) / pi, for |r| <= 1/2."""
-
-    def tail(square: Ball) -> tuple[Ball, Ball]:
-        ratio = square.sqrt().sinc_pi()
-        return (ratio - 1) / square, ratio / square
-
-    return fma(r * (r * r), fit("gammaln.sine", _DOUBLE, r * r, (0.0, 0.25), tail).value, r)
+    return fma(r * (r * r), fit_tail("gammaln.sine", _DOUBLE, r * r, 0.25, lambda r: r.sinc_pi()).value, r)
 
 
 def _past_pole(x: Value) -> Value:

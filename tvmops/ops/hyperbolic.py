@@ -10,7 +10,7 @@ from collections.abc import Callable
 from math import inf
 
 from ..scalar.elementary import exponential, within_exp_limit
-from ..scalar.fits import Ball, fit
+from ..scalar.fits import Ball, fit_tail
 from ..scalar.formats import Grade
 from ..scalar.value import Primitive, Value, at_most, flip_sign, fma, select
 from .registry import Elementwise, register
@@ -22,12 +22,8 @@ TANH_SATURATED = 20.0  # from here on, tanh rounds to 1
 
 def _odd_series(name: str, exact: Callable[[Ball], Ball], x: Value, end: float, grade: Grade) -> Value:
     """For |x| up to `end`, of a function whose slope at 0 is 1."""
-
-    def target(square: Ball) -> tuple[Ball, Ball]:
-        ratio = exact(square.sqrt()) / square.sqrt()
-        return (ratio - 1) / square, ratio / square
-
-    return fma(abs(x) * (x * x), fit(name, grade, x * x, (0.0, end * end), target).value, abs(x))
+    tail = fit_tail(name, grade, x * x, end * end, lambda x: exact(x) / x).value
+    return fma(abs(x) * (x * x), tail, abs(x))
 
 
 def _half_exponentials(x: Value, sign: float, grade: Grade) -> Value:
@@ -44,9 +40,8 @@ def _sinh(fit_name: str, far: float, x: Value, grade: Grade) -> Value:
 def _tanh(x: Value, grade: Grade) -> Value:
     growth = exponential(at_most(abs(x), TANH_SATURATED) * 2.0, 1, grade, normal=True)
     far = 1.0 - 2.0 / fma(growth.excess, growth.power, growth.power + 1.0)
-    return flip_sign(
-        select(abs(x) < TANH_FAR, _odd_series("tanh", lambda x: x.tanh(), x, TANH_FAR, grade), far), x.bits
-    )
+    near = _odd_series("tanh", lambda x: x.tanh(), x, TANH_FAR, grade)
+    return flip_sign(select(abs(x) < TANH_FAR, near, far), x.bits)
 
 
 def _tanh_slope(x: Value, grade: Grade) -> Value:

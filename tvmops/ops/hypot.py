@@ -1,13 +1,12 @@
 """hypot, which is also the absolute value of a complex number."""
 
-import functools
 import math
 from collections import Counter
 
 from ..scalar.elementary import any_binade, binade
 from ..scalar.formats import Grade
 from ..scalar.modulus import direction, modulus
-from ..scalar.value import Primitive, Rule, Value, select, square_root
+from ..scalar.value import Value, select, square_root, with_all_partials
 from ..scalar.whole_numbers import times_power_of_two
 from .registry import General, register
 from .signature import Array, Overload, Signature
@@ -34,7 +33,9 @@ def _terms(by_x: int, by_y: int) -> dict[tuple[int, int], int]:
 
 
 def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value:
-    """It is 0 at the origin, as that of abs is."""
+    """The value, or a derivative. That is 0 at the origin, as that of abs is."""
+    if by_x + by_y == 0:
+        return modulus(x, y)
     point, times, terms = direction(x, y), by_x + by_y, _terms(by_x, by_y)
     size = select(point.square.equals(0.0), 1.0, square_root(point.square))
     cosine, sine = point.x / size, point.y / size
@@ -43,13 +44,9 @@ def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value
     # The powers of x and y that all terms share may underflow, and h^(1 - n) may overflow, where their product does
     # neither. So their exponents are summed apart.
     common_a, common_b = map(min, zip(*terms, strict=True))
-    total = sum(
-        (
-            math.prod([cosine] * (a - common_a) + [sine] * (b - common_b), start=x.like(c))
-            for (a, b), c in terms.items()
-        ),
-        x.like(0.0),
-    )
+    total = x.like(0.0)
+    for (a, b), coefficient in terms.items():
+        total += math.prod([cosine] * (a - common_a) + [sine] * (b - common_b), start=x.like(coefficient))
     exponent = binade(point.unit).k * (1 - times)
     for coordinate in [point.x] * common_a + [point.y] * common_b:
         k, _ = any_binade(abs(coordinate))
@@ -59,16 +56,7 @@ def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value
     return select(point.inverse_unit.equals(0.0), total * 0.0, times_power_of_two(total, exponent))
 
 
-def _rules(by_x: int, by_y: int) -> tuple[Rule, Rule]:
-    return lambda x, y: _primitive(by_x + 1, by_y)(x, y), lambda x, y: _primitive(by_x, by_y + 1)(x, y)
-
-
-@functools.cache
-def _primitive(by_x: int, by_y: int) -> Primitive:
-    return Primitive(f"hypot_{by_x}_{by_y}", functools.partial(_derivative, by_x, by_y), _rules(by_x, by_y))
-
-
-hypot = Primitive("hypot", lambda x, y, _: modulus(x, y), _rules(0, 0))
+hypot = with_all_partials("hypot", _derivative)
 
 _SPEC = Spec(lambda x, y: (x * x + y * y).sqrt(), ulps(2))
 register(

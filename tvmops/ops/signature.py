@@ -130,11 +130,10 @@ class Signature:
         for times, mode in enumerate(("grad", "grad2")[: self.real.derivatives], start=1):
             modes[mode] = (*(0,) * len(others), times)
         for at, array in enumerate(others):
-            rules = self.real.primitives[0].derivative
-            if self.real.derivatives and isinstance(rules, tuple) and rules[at]:
-                modes[f"grad_{'order' if array.orders else array.name}"] = tuple(
-                    int(i == at) for i in range(len(self.arrays))
-                )
+            first = self.real.primitives[0]
+            if self.real.derivatives and isinstance(first.derivative, tuple) and first.rules(len(self.arrays))[at]:
+                name = "order" if array.orders else array.name
+                modes[f"grad_{name}"] = tuple(int(i == at) for i in range(len(self.arrays)))
         return modes
 
     @functools.cached_property

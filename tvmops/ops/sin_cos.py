@@ -3,7 +3,7 @@
 from math import inf, nan, pi
 
 from ..scalar.elementary import sine_tail
-from ..scalar.fits import Ball, fit
+from ..scalar.fits import fit_tail
 from ..scalar.formats import Grade, width
 from ..scalar.polynomial import Polynomial, either
 from ..scalar.reduction import QUADRANT_BITS, Quadrant, quadrant_huge, quadrant_moderate
@@ -18,11 +18,7 @@ EDGES = (pi / 4, *(2.0**bits for bits in QUADRANT_BITS.values()))
 
 def cosine_tail(square: Value, grade: Grade) -> Polynomial:
     """(cos(r) - 1) / r^2 for |r| <= REACH, from the square of r."""
-
-    def target(square: Ball) -> tuple[Ball, Ball]:
-        return (square.sqrt().cos() - 1) / square, square.sqrt().cos() / square
-
-    return fit("cos", grade, square, (0.0, REACH**2), target)
+    return fit_tail("cos", grade, square, REACH**2, lambda r: r.cos())
 
 
 def _wave(size: Value, quarters: int, grade: Grade) -> Value:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
-from .fits import Ball, exact_constant, fit
+from .fits import Ball, exact_constant, fit, fit_tail
 from .formats import Grade, width
 from .polynomial import Polynomial
 from .value import Operand, Value, at_least, at_most, fma, lazily, select
@@ -113,9 +113,9 @@ def binade(x: Value, start: float = math.sqrt(0.5)) -> Binade:
     offset = x.bits - lowest
     f = ((offset & fraction) + lowest).view(x.dtype) - 1.0
     # The exponent lies in the top 32 bits, and every target converts those in one instruction.
-    top = (
-        (offset.view(signed) >> (width(x.dtype) - 32)).astype("int32") if x.dtype == "float64" else offset.view(signed)
-    )
+    top = offset.view(signed)
+    if x.dtype == "float64":
+        top = (top >> 32).astype("int32")
     k = (top >> (format.fraction_bits - (width(x.dtype) - 32))).astype(x.dtype)
     return Binade(k, f, offset & (2 * format.sign_mask - 1 - fraction))
 
@@ -173,11 +173,7 @@ def log_anywhere(x: Value, grade: Grade) -> Value:
 
 def sine_tail(square: Value, reach: float, grade: Grade) -> Polynomial:
     """(sin(r) / r - 1) / r^2 for |r| <= reach, from the square of r."""
-
-    def target(square: Ball) -> tuple[Ball, Ball]:
-        return (square.sqrt().sinc() - 1) / square, square.sqrt().sinc() / square
-
-    return fit(f"sin{reach}", grade, square, (0.0, reach**2), target)
+    return fit_tail(f"sin{reach}", grade, square, reach**2, lambda r: r.sinc())
 
 
 def sine(r: Value, correction: Value, reach: float, grade: Grade) -> Value:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from .formats import FORMATS, Grade
 from .polynomial import Polynomial
@@ -31,37 +31,30 @@ class FitProblem(NamedTuple):
     constant_term: float | None
 
 
-class Source(Protocol):
-    def polynomial(self, name: str, problem: FitProblem) -> list[float]: ...
+class ConstantProblem(NamedTuple):
+    """Find the integer nearest to `value(1)` * 2^bits, and give it in hexadecimal."""
 
-    def constant(self, name: str, value: Callable[[Ball], Ball], bits: int) -> Fraction: ...
-
-
-class Stored:
-    @property
-    @functools.cache  # noqa: B019 - in Python 3.11, cached_property holds a lock that a forked child could inherit
-    def table(self) -> dict[str, Any]:
-        return json.loads(COEFFICIENTS.read_bytes())
-
-    def _entry(self, name: str) -> Any:
-        if name not in self.table:
-            raise LookupError(f"{name} has not been fitted; run `python -m tvmops.compiler.fit`")
-        return self.table[name]
-
-    def polynomial(self, name: str, problem: FitProblem) -> list[float]:
-        return self._entry(name)
-
-    def constant(self, name: str, value: Callable[[Ball], Ball], bits: int) -> Fraction:
-        return Fraction(int(self._entry(name), 16), 1 << bits)
+    value: Callable[[Ball], Ball]
+    bits: int
 
 
-_STORED = Stored()
-source: ContextVar[Source] = ContextVar("source", default=_STORED)
+@functools.cache
+def stored_table() -> dict[str, Any]:
+    return json.loads(COEFFICIENTS.read_bytes())
+
+
+def _stored_answer(name: str, problem: FitProblem | ConstantProblem) -> Any:
+    if name not in stored_table():
+        raise LookupError(f"{name} has not been fitted; run `python -m tvmops.compiler.fit`")
+    return stored_table()[name]
+
+
+source: ContextVar[Callable[..., Any]] = ContextVar("source", default=_stored_answer)
 
 
 def exact_constant(name: str, value: Callable[[Ball], Ball], bits: int = 160) -> Fraction:
     """A real number to `bits` binary places. `value` is given the ball 1 to compute with."""
-    return source.get().constant(name, value, bits)
+    return Fraction(int(source.get()(name, ConstantProblem(value, bits)), 16), 1 << bits)
 
 
 def pi() -> Fraction:
@@ -84,5 +77,15 @@ def fit(
     """
     centre = FORMATS[grade.dtype].round(centre)
     problem = FitProblem(grade.dtype, span, target, grade.tolerance, centre, constant_term)
-    coefficients = source.get().polynomial(f"{name}.{grade.name}", problem)
+    coefficients = source.get()(f"{name}.{grade.name}", problem)
     return Polynomial(variable - centre if centre else variable, coefficients)
+
+
+def fit_tail(name: str, grade: Grade, square: Value, largest: float, even: Callable[[Ball], Ball]) -> Polynomial:
+    """(even(x) - 1) / x^2, as a polynomial in the `square` of x up to `largest`. Errors count against even(x)."""
+
+    def target(square: Ball) -> tuple[Ball, Ball]:
+        value = even(square.sqrt())
+        return (value - 1) / square, value / square
+
+    return fit(name, grade, square, (0.0, largest), target)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from .formats import FORMATS
-from .value import Value, fma, in_order, rewrite, select
+from .value import Value, fma, in_order, rewrite_all, select
 
 
 def _sum_of_products(*pairs: tuple[Value | None, Value]) -> Value:
@@ -59,9 +59,8 @@ def _with_tangents(roots: Sequence[Value], variable: Value) -> tuple[list[Value]
         for node in nodes:
             sources = node.args
             if node.op in ("carried", "final"):
-                loop, i = (
-                    (loops[node.payload[0]], node.payload[1]) if node.op == "carried" else (node.args[0], node.payload)
-                )
+                loop = loops[node.payload[0]] if node.op == "carried" else node.args[0]
+                i = node.payload[1] if node.op == "carried" else node.payload
                 sources = (loop.args[i], loop.args[len(loop.args) // 2 + 1 + i])
             if node.dtype in FORMATS and any(source.digest in varying for source in sources):
                 varying.add(node.digest)
@@ -114,5 +113,5 @@ def derivatives(function: Callable[[Value], Sequence[Value]], at: Value, times: 
     for _ in range(times):
         values, tangents = _with_tangents(found, variable)
         found = values + tangents[-count:]
-    together = rewrite(Value("tuple", at.dtype, found), lambda node: at if node.op == "varied" else node).args
-    return [list(together[start : start + count]) for start in range(0, len(found), count)]
+    found = rewrite_all(found, lambda node: at if node.op == "varied" else node)
+    return [found[start : start + count] for start in range(0, len(found), count)]

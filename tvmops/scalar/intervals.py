@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from .polynomial import Polynomial, either
-from .value import Value, constant, in_order, rewrite, select
+from .value import Value, constant, in_order, rewrite, rewrite_all, select
 
 ALWAYS = constant(True, "bool")
 # The sizes that are ordinary, unless a function has a reason for narrower limits.
@@ -68,14 +68,13 @@ def _merged(conditions: Sequence[Value], pieces: Sequence[Sequence[Value]]) -> l
     def operands(node: Value) -> Sequence[Value]:
         return [arg for mark in marks[node.payload[0]] for arg in mark.args] if node.op == "shared" else node.args
 
-    done: dict[str, Value] = {}
-    for node in in_order([value for piece in pieces for value in piece], operands):
-        args = [done[arg.digest] for arg in operands(node)]
-        if node.op == "shared":
-            done[node.digest] = _shared_work(chooser[node.payload[0]], marks[node.payload[0]], args)
-        else:
-            done[node.digest] = Value(node.op, node.dtype, args, node.payload)
-    return [[done[value.digest] for value in piece] for piece in pieces]
+    def rule(node: Value) -> Value:
+        if node.op != "shared":
+            return node
+        return _shared_work(chooser[node.payload[0]], marks[node.payload[0]], node.args)
+
+    done = iter(rewrite_all([value for piece in pieces for value in piece], rule, operands))
+    return [[next(done) for _ in piece] for piece in pieces]
 
 
 def piecewise(*pieces: tuple[Value, _Result], otherwise: _Result, ordinary: Value | None = None) -> _Result:

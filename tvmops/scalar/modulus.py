@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .elementary import binade, log_factors, log_from_parts
 from .errorless import fast_two_sum, two_product, two_sum
-from .fits import Ball, fit, pi
+from .fits import fit_tail, pi
 from .formats import Grade
 from .value import Value, at_least, at_most, flip_sign, fma, select, square_root
 
@@ -56,9 +56,8 @@ def direction(x: Value, y: Value) -> ScaledPoint:
         limit = select(abs(scaled).equals(inf), flip_sign(scaled.like(1.0), scaled.bits), scaled * 0.0)
         return select(is_infinite, limit, scaled)
 
-    return ScaledPoint(
-        coordinate(point.x), coordinate(point.y), point.unit, select(is_infinite, 0.0, point.inverse_unit)
-    )
+    inverse_unit = select(is_infinite, 0.0, point.inverse_unit)
+    return ScaledPoint(coordinate(point.x), coordinate(point.y), point.unit, inverse_unit)
 
 
 def modulus(x: Value, y: Value) -> Value:
@@ -83,12 +82,7 @@ def log_modulus(x: Value, y: Value, grade: Grade) -> Value:
 
 def atan_tail(square: Value, grade: Grade) -> Value:
     """(atan(t) / t - 1) / t^2 for |t| <= 1/2, from the square of t."""
-
-    def target(square: Ball) -> tuple[Ball, Ball]:
-        ratio = square.sqrt().atan() / square.sqrt()
-        return (ratio - 1) / square, ratio / square
-
-    return fit("atan", grade, square, (0.0, 0.25), target).value
+    return fit_tail("atan", grade, square, 0.25, lambda t: t.atan() / t).value
 
 
 def angle(x: Value, y: Value, grade: Grade) -> Value:

@@ -4,7 +4,6 @@ The exponent is carried in two floats, and the result is less than half an ULP o
 it could be exact. So a power that is a float, such as 3^2 or x^1, comes out as that float.
 """
 
-import functools
 import math
 from fractions import Fraction
 
@@ -21,7 +20,7 @@ from .elementary import (
 from .errorless import fast_two_sum, two_product, two_sum
 from .fits import Ball, fit
 from .formats import Grade, width
-from .value import Primitive, Value, flip_sign, fma, is_nan, select
+from .value import Value, flip_sign, fma, is_nan, select, with_all_partials
 
 
 def _precise_logarithm(x: Value, grade: Grade) -> tuple[Value, Value]:
@@ -105,13 +104,4 @@ def _derivative(by_x: int, by_y: int, x: Value, y: Value, grade: Grade) -> Value
     return result if by_x else select(x.equals(0.0) & y.equals(0.0), 0.0, result)
 
 
-@functools.cache
-def _primitive(by_x: int, by_y: int) -> Primitive:
-    return Primitive(
-        f"power_{by_x}_{by_y}" if by_x or by_y else "power",
-        functools.partial(_derivative, by_x, by_y),
-        (lambda x, y: _primitive(by_x + 1, by_y)(x, y), lambda x, y: _primitive(by_x, by_y + 1)(x, y)),
-    )
-
-
-power = _primitive(0, 0)
+power = with_all_partials("power", _derivative)

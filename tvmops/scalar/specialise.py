@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeAlias
 from .formats import FORMATS
 from .intervals import ALWAYS, without_intervals
 from .ranges import ANYTHING, Range, compared, range_of
-from .value import Value, constant, in_order
+from .value import Value, cached_by_digest, constant, in_order
 
 IN_RANGE = "in range"
 """The payload of a `div` or `sqrt` whose operands are from 1 / RANGE to RANGE in size. A numerator may also be +0."""
@@ -31,9 +31,6 @@ Facts: TypeAlias = tuple[tuple[Value, bool], ...]
 class Case(NamedTuple):
     condition: Value
     formula: Value
-
-
-_CASES: dict[str, list[Case]] = {}  # cached, since each target's schedule and then the compiler ask for them
 
 
 def _implied(node: Value, known: bool | Range) -> Iterator[tuple[str, bool | Range]]:
@@ -171,17 +168,12 @@ def _all_of(conditions: Sequence[Value]) -> Value:
     return without_intervals(functools.reduce(operator.and_, conditions)) if conditions else ALWAYS
 
 
+@cached_by_digest
 def cases(formula: Value) -> list[Case]:
     """The formula for each interval. An element takes the first case whose condition holds; the last always does.
 
     Several statements of intervals are combined while the code stays within bounds. With none, there is one case.
     """
-    if formula.digest not in _CASES:
-        _CASES[formula.digest] = _cases(formula)
-    return list(_CASES[formula.digest])
-
-
-def _cases(formula: Value) -> list[Case]:
     size = len(in_order([formula]))
     chosen: list[tuple[Facts, Value]] = [((), without_intervals(formula))]
     for statement in statements(formula):

@@ -8,12 +8,13 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from .formats import FORMATS, GRADES, HALVES, Format, width
 
 Operand: TypeAlias = "Value | float | Fraction"
 Rule: TypeAlias = "Callable[..., Value] | None"
+_Result = TypeVar("_Result")
 
 
 class Value:
@@ -135,11 +136,14 @@ class Primitive:
     def __repr__(self) -> str:
         return f"{self.name}:{self.half}" if self.half else self.name
 
+    def rules(self, arity: int) -> tuple[Rule, ...]:
+        """The derivative's rule for each argument."""
+        rules = self.derivative if isinstance(self.derivative, tuple) else (self.derivative,) * arity
+        return (None,) * (arity - len(rules)) + rules
+
     def slope(self, *args: Value, position: int = -1) -> Value:
         """The partial derivative by the argument at `position`."""
-        rules = self.derivative if isinstance(self.derivative, tuple) else (self.derivative,) * len(args)
-        rules = (None,) * (len(args) - len(rules)) + rules
-        if (rule := rules[position]) is None:
+        if (rule := self.rules(len(args))[position]) is None:
             by = f" for its argument {position % len(args)}" * (len(args) > 1)
             raise NotImplementedError(f"{self.name} has no derivative rule{by}")
         return applied(lambda *xs: bound_for(self.half or xs[0].dtype, rule(*xs)), *args)
@@ -147,6 +151,17 @@ class Primitive:
     def expand(self, *args: Value) -> Value:
         template = expansion(self.formula, self.half, args[0].dtype, len(args))
         return substitute(template, dict(enumerate(args)))
+
+
+@functools.cache
+def with_all_partials(name: str, formula: Callable[..., Value], by_x: int = 0, by_y: int = 0) -> Primitive:
+    """A function of (x, y), where `formula(by_x, by_y, x, y, grade)` is its derivative so many times by each."""
+
+    def rule(by_x: int, by_y: int) -> Rule:
+        return lambda x, y: with_all_partials(name, formula, by_x, by_y)(x, y)
+
+    label = f"{name}_{by_x}_{by_y}" if by_x or by_y else name
+    return Primitive(label, functools.partial(formula, by_x, by_y), (rule(by_x + 1, by_y), rule(by_x, by_y + 1)))
 
 
 @functools.lru_cache(maxsize=128)
@@ -246,16 +261,32 @@ def in_order(roots: Iterable[Value], operands: Callable[[Value], Sequence[Value]
     return list(ordered.values())
 
 
+def cached_by_digest(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """For a function of a formula and any hashable values. Schedules and the compiler ask of one formula many times."""
+    known: dict[Any, _Result] = {}
+
+    def cached(formula: Value, *others: Any) -> _Result:
+        if (key := (formula.digest, others)) not in known:
+            known[key] = function(formula, *others)
+        return known[key]
+
+    return cached
+
+
 def usual_operands(node: Value) -> Sequence[Value]:
     """For `in_order`, to leave out the rare paths."""
     return node.args[::2] if node.op == "rarely" else node.args
 
 
-def rewrite_all(roots: Sequence[Value], rule: Callable[[Value], Value]) -> list[Value]:
+def rewrite_all(
+    roots: Sequence[Value],
+    rule: Callable[[Value], Value],
+    operands: Callable[[Value], Sequence[Value]] = lambda v: v.args,
+) -> list[Value]:
     """Rebuild a graph from the leaves up, passing each node through `rule`."""
     done: dict[str, Value] = {}
-    for value in in_order(roots):
-        args = tuple(done[arg.digest] for arg in value.args)
+    for value in in_order(roots, operands):
+        args = tuple(done[arg.digest] for arg in operands(value))
         done[value.digest] = rule(value if args == value.args else Value(value.op, value.dtype, args, value.payload))
     return [done[root.digest] for root in roots]
 

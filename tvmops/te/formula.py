@@ -36,6 +36,10 @@ def dtype_of(expr: Expr) -> str:
     return str(expr.ty.dtype)
 
 
+def lane_dtype_of(expr: Expr) -> str:
+    return dtype_of(expr).partition("x")[0]
+
+
 def as_expression(value: Any) -> Expr:
     """A real expression, for the lazy objects that TVM gives for a load and for some comparisons."""
     return value.asobject() if hasattr(value, "asobject") else value
@@ -60,20 +64,24 @@ def together(formulas: Sequence[Value]) -> Value:
     return Value("results", "uint32", formulas)
 
 
+def renumber_parameters(formula: Value) -> tuple[Value, list[int]]:
+    """With no gaps among its parameters' positions. The list has the position that each had before."""
+    used = sorted((node for node in in_order([formula]) if node.op == "parameter"), key=lambda node: node.payload)
+    numbers = {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)}
+    return substitute(formula, numbers), [node.payload for node in used]
+
+
 def wrap_all(formulas: Sequence[Value], leaves: Sequence[Expr], dtypes: Sequence[str]) -> list[Expr]:
     """A call for each formula, whose parameters are positions in `leaves`. The calls all take the same leaves."""
-    nodes = in_order(formulas)
-    used = sorted((node for node in nodes if node.op == "parameter"), key=lambda node: node.payload)
-    numbers = {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)}
-    renumbered = substitute(together(formulas), numbers)
+    renumbered, used = renumber_parameters(together(formulas))
     # A key covers the coefficients too, so whatever is keyed by the expression notices a new fit.
     # It leaves out the intervals, which change no result, so that a tuning record outlives a change to them.
     expanded = without_intervals(expand(renumbered))
-    names, wrapped = dict.fromkeys(repr(node.payload) for node in nodes if node.op == "primitive"), []
+    names, wrapped = dict.fromkeys(repr(node.payload) for node in in_order(formulas) if node.op == "primitive"), []
     for formula, arithmetic, dtype in zip(renumbered.args, expanded.args, dtypes, strict=True):
         key = " ".join([*names, hashlib.sha256((formula.digest + arithmetic.digest).encode()).hexdigest()[:24]])
         _FORMULAS[key] = formula
-        wrapped.append(tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[node.payload] for node in used)))
+        wrapped.append(tirx.call_intrin(dtype, FORMULA_OP, key, *(leaves[position] for position in used)))
     return wrapped
 
 

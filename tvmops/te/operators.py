@@ -58,13 +58,9 @@ def _type_of(part: Any) -> str | None:
     """None for a number, and the name of its class for what is no expression either."""
     if isinstance(part, numbers.Real):
         return None
-    return (
-        str(part.dtype)
-        if isinstance(part, te.Tensor)
-        else dtype_of(part)
-        if hasattr(part, "ty")
-        else type(part).__name__
-    )
+    if isinstance(part, te.Tensor):
+        return str(part.dtype)
+    return dtype_of(part) if hasattr(part, "ty") else type(part).__name__
 
 
 def _common_type(operator: Operator, parts: Sequence[Any]) -> str:

@@ -99,10 +99,8 @@ class Definition:
             lowest, highest = map(self.loops.bounds, own)
             if lowest is None or highest is None:
                 raise NotImplementedError(f"the range of {axis.var.name} has no limits that can be worked out")
-            own, self.guard = (
-                Range(lowest.first, highest.last),
-                both(self.guard, tirx.And(axis.var >= first, axis.var < end)),
-            )
+            own = Range(lowest.first, highest.last)
+            self.guard = both(self.guard, tirx.And(axis.var >= first, axis.var < end))
         self.reduced[symbols.name(axis.var)] = own
 
 

@@ -59,12 +59,8 @@ class Symbols:
         if dtype == "bool":
             return operation("select", least(self.conditions(expr)), 1, 0)
         if kind is tirx.Cast:
-            half = 0 if dtype.startswith("u") else 2 ** (width(dtype) - 1)
-            return (
-                self.read(expr.value)
-                if width(dtype) >= 32
-                else (self.read(expr.value) + half) % 2 ** width(dtype) - half
-            )
+            value, half = self.read(expr.value), 0 if dtype.startswith("u") else 2 ** (width(dtype) - 1)
+            return value if width(dtype) >= 32 else (value + half) % 2 ** width(dtype) - half
         if kind is tirx.BitwiseNot:
             return -self.read(expr.a) - 1
         if parts := branches_of(expr):

@@ -23,7 +23,7 @@ from ...scalar.value import Value, expand
 from ...te.formula import Expr, dtype_of, together
 from ..code import Code, equal
 from ..emit import Scope
-from .warps import WARP, Lane, Shared, ballot, count_bits, in_all_lanes, int32, lowest_bit, sync_warp
+from .warps import WARP, Lane, Shared, ballot, count_bits, in_all_lanes, int32, lowest_bit, put, sync_warp
 
 Elements: TypeAlias = Sequence[Sequence[Expr]]
 """For each of a thread's elements, its leaves or its results."""
@@ -51,9 +51,8 @@ class _Attempt(NamedTuple):
 class _Evaluation:
     """The formulas for ordinary inputs. Their first output tells whether the input needs the slow path instead."""
 
-    def __init__(self, code: Code, formulas: Sequence[Value], inputs: Sequence[str], uniform: Sequence[Expr]) -> None:
-        self.code, self.uniform = code, uniform
-        self.whole = expand(together(formulas))
+    def __init__(self, code: Code, formulas: Sequence[Value], inputs: Sequence[str]) -> None:
+        self.code, self.whole = code, expand(together(formulas))
         self.dtypes = [storage_dtype(formula.dtype) for formula in formulas]
         unclaimed = {dtype: [i for i, own in enumerate(self.dtypes) if own == dtype] for dtype in inputs}
         self.shared_slots = {i: unclaimed[dtype].pop() for i, dtype in enumerate(inputs) if unclaimed[dtype]}
@@ -70,11 +69,11 @@ class _Evaluation:
         return None
 
     def holds(self, condition: Value, element: Sequence[Expr]) -> Expr:
-        return self.code.compute([condition], [*element, *self.uniform])[0]
+        return self.code.compute([condition], element)[0]
 
     def _attempt(self, formula: Value, elements: Elements, results: Elements, pending: Expr) -> None:
         is_unusual, *parts = self.code.backend.prepare(formula).args
-        scopes = [Scope(self.code.backend, [*leaves, *self.uniform], 1, usual_only=True) for leaves in elements]
+        scopes = [Scope(self.code.backend, leaves, 1, usual_only=True) for leaves in elements]
         values = [scope.emit_all(parts) for scope in scopes]
         unusual = [tirx.any(tirx.Cast("bool", scope.emit(is_unusual)), *scope.rare_conditions) for scope in scopes]
         # In lockstep, two elements share the loading of each coefficient.
@@ -83,17 +82,15 @@ class _Evaluation:
         for holds, leaves, own in zip(unusual, elements, values, strict=True):
             for leaf, result in self.shared_slots.items():
                 own[result] = tirx.Select(holds, leaves[leaf], own[result])
-        for slot, value in zip(itertools.chain(*results), itertools.chain(*values), strict=True):
-            self.code.assign(slot, value)
+        self.code.assign_all(itertools.chain(*results), itertools.chain(*values))
         bits = (tirx.Select(holds, int32(1) << i, int32(0)) for i, holds in enumerate(unusual))
         self.code.assign(pending, functools.reduce(tirx.BitwiseOr, bits))
 
     def attempt(self, branches: Sequence[tuple[Expr, Value]], otherwise: Value, elements: Elements) -> _Attempt:
         """By the first formula whose condition holds."""
         code = self.code
-        attempt = _Attempt(
-            [[code.variable(filler(dtype)) for dtype in self.dtypes] for _ in elements], code.variable(int32(0))
-        )
+        results = [[code.variable(filler(dtype)) for dtype in self.dtypes] for _ in elements]
+        attempt = _Attempt(results, code.variable(int32(0)))
         with contextlib.ExitStack() as nest:
             for holds, formula in branches:
                 with code.when(holds):
@@ -111,7 +108,7 @@ class _Evaluation:
 
     def redo(self, element: Sequence[Expr]) -> list[Expr]:
         with self.code.backend.literal_coefficients():
-            return self.code.compute(self.whole.args, [*element, *self.uniform])
+            return self.code.compute(self.whole.args, element)
 
     def with_slow_path(self, attempt: _Attempt, elements: Elements) -> Elements:
         """Registers cannot be indexed, so an element to redo is picked out of them and put back by selects."""
@@ -165,8 +162,7 @@ def _sort(
         # Of the WARP * i + lane elements before this one, all but those ahead have gone to the back.
         places.append(code.variable(tirx.Select(holds, ahead, ahead + (length - 1 - WARP * i - lane.number))))
         code.assign(front, front + count_bits(votes))
-        for each, leaf in zip(inputs, element, strict=True):
-            each[places[-1]] = leaf
+        put(inputs, places[-1], element)
     for (each, dtype), i in itertools.product(zip(inputs, dtypes, strict=True), range(at_once)):
         each[front + lane.number + WARP * i] = filler(dtype)
     sync_warp(code)
@@ -177,13 +173,11 @@ def _sort(
         own = [[each[first + WARP * i] for each in inputs] for i in range(at_once)]
         attempt = evaluation.attempt([(start < front, within)], outside, own)
         for i, values in enumerate(attempt.results):
-            for each, value in zip(outputs, values, strict=True):
-                each[first + WARP * i] = value
+            put(outputs, first + WARP * i, values)
         with evaluation.each_unusual(attempt) as number:
             place = code.variable(first + number * WARP)
             with code.when(tirx.any(place < front, place >= front + gap)):
-                for each, value in zip(outputs, evaluation.redo([each[place] for each in inputs]), strict=True):
-                    each[place] = value
+                put(outputs, place, evaluation.redo([each[place] for each in inputs]))
         code.assign(start, start + tirx.Select(equal(front, start + gap), int32(2 * gap), int32(gap)))
     sync_warp(code)
     results = [[each[place] for each in outputs] for place in places]
@@ -191,18 +185,9 @@ def _sort(
     return results
 
 
-def evaluate(
-    code: Code,
-    formulas: Sequence[Value],
-    elements: Elements,
-    arrangement: WarpArrangement,
-    uniform: Sequence[Expr] = (),
-) -> Elements:
-    """Each formula of at most 32 elements. To vote or sort, all of a warp's lanes must reach this code.
-
-    A formula's parameters are the element's leaves, and then those that are `uniform` throughout the warp.
-    """
-    evaluation = _Evaluation(code, formulas, [dtype_of(leaf) for leaf in elements[0]], uniform)
+def evaluate(code: Code, formulas: Sequence[Value], elements: Elements, arrangement: WarpArrangement) -> Elements:
+    """Each formula of at most 32 elements. To vote or sort, all of a warp's lanes must reach this code."""
+    evaluation = _Evaluation(code, formulas, [dtype_of(leaf) for leaf in elements[0]])
     if arrangement.intervals == "lean" or (sides := evaluation.sides()) is None:
         return evaluation.with_slow_path(evaluation.attempt([], evaluation.usual, elements), elements)
     if arrangement.intervals == "vote":

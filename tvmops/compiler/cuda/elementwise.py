@@ -44,8 +44,7 @@ class _ThreadArray:
 
     def move_vectors(self, function: str) -> None:
         for number in range(0, len(self.offsets), ACCESS_BITS // width(str(self.array.dtype))):
-            addresses = (tirx.address_of(place) for place in (self[number], self.in_memory(number)))
-            self.code.add(tirx.Evaluate(tirx.call_extern("int32", function, *addresses)))
+            self.code.call_extern(function, tirx.address_of(self[number]), tirx.address_of(self.in_memory(number)))
 
     @contextlib.contextmanager
     def unless_repeated(self) -> Iterator[None]:

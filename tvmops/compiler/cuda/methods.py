@@ -15,7 +15,7 @@ from ...scalar.value import Value, constant, expand, select
 from ...te.formula import Expr, dtype_of, together
 from ..code import Code, ceiling, equal, integer, least, quotient
 from .arrangements import Elements
-from .warps import WARP, Lane, Shared, ballot, count_bits, int32, launch, sync_warp
+from .warps import WARP, Lane, Shared, ballot, count_bits, int32, launch, put, sync_warp
 
 _WARPS_TO_FILL_A_GPU = 8192  # a few times what an H100 holds of these kernels
 
@@ -98,10 +98,6 @@ def evaluate_by_method(code: Code, formulas: Sequence[Value], elements: Elements
         [Shared(code, dtype, capacity * warps, lane.warp * capacity) for dtype in dtypes]
         for dtypes in (map(dtype_of, elements[0]), [storage_dtype(formula.dtype) for formula in formulas])
     )
-
-    def put(arrays: Sequence[Shared], at: Expr, values: Sequence[Expr]) -> None:
-        for array, value in zip(arrays, values, strict=True):
-            array[at] = value
 
     places = [lane.number + WARP * i for i in range(len(elements))]
     for at, leaves in zip(places, elements, strict=True):

@@ -48,17 +48,14 @@ class Table:
 
     def entry(self, element: Sequence[Expr]) -> Expr:
         """Zero if it is missing."""
-        return self._code.variable(
-            tirx.call_extern(self._entry.dtype, "load_entry", self._name, element[self._position])
-        )
+        entry = tirx.call_extern(self._entry.dtype, "load_entry", self._name, element[self._position])
+        return self._code.variable(entry)
 
     def filled_entry(self, element: Sequence[Expr]) -> Expr:
         code, entry = self._code, self.entry(element)
         with code.when(equal(entry, 0)):
             code.assign(entry, *code.compute([self._entry], element))
-            code.add(
-                tirx.Evaluate(tirx.call_extern("int32", "store_entry", self._name, element[self._position], entry))
-            )
+            code.call_extern("store_entry", self._name, element[self._position], entry)
         return entry
 
     def result(self, element: Sequence[Expr], entry: Expr) -> Expr:

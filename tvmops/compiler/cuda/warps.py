@@ -4,7 +4,7 @@ A warp function must be reached by all 32 lanes, so no thread of such a kernel m
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tvm
@@ -49,7 +49,7 @@ def in_all_lanes(holds: Expr) -> Expr:
 
 def sync_warp(code: Code) -> None:
     """Only after this may a lane use what another wrote to shared memory, or write over what another read."""
-    code.add(tirx.Evaluate(tirx.call_extern("int32", "__syncwarp", _ALL_LANES)))
+    code.call_extern("__syncwarp", _ALL_LANES)
 
 
 def count_bits(bits: Expr) -> Expr:
@@ -86,3 +86,8 @@ class Shared:
 
     def __setitem__(self, index: Expr, value: Expr) -> None:
         self._code.add(tirx.BufferStore(self._buffer, value, [self._start + index]))
+
+
+def put(arrays: Sequence[Shared], index: Expr, values: Sequence[Expr]) -> None:
+    for array, value in zip(arrays, values, strict=True):
+        array[index] = value

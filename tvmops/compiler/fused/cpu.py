@@ -1,6 +1,7 @@
 """A fused kernel for a CPU. It works a tile at a time, so all that passes between its parts stays in the L1 cache."""
 
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ from ..code import Code, choice, equal, integer, least
 from ..emit import splat
 from ..interleaved_cpu import merge
 from ..loop_cpu import Arrangement, write_loop
+from ..storage import size_of
 from ..sweeps_cpu import RawArray
 from . import cpu_reads, cpu_sums
 from .arguments import Arguments, only_element
@@ -45,19 +47,19 @@ def _write_segment(
     target, results = code.backend.target, together(formulas)
     inputs = [RawArray(dtype, room + places[2 * i], places[2 * i + 1]) for i, dtype in enumerate(dtypes)]
     outputs = [room + x for x in places[2 * len(dtypes) :]]
-    registers = interleaving(target, code.backend.prepare(results), interleave)
+    registers = interleaving(code.backend.prepare(results), interleave)
     lanes = target.vector_bytes // working_bytes(results) * registers
     write_loop(code, formulas, inputs, outputs, count, Arrangement(lanes, arranging(target, formulas, intervals)))
 
 
 def _share_tiles(cut: Cut, reads: int) -> tuple[list[int], list[int]]:
     """The tile of each register, and each tile's element size. A tile is used again once its value is dead."""
-    sizes, tiles = [width(dtype) // 8 for dtype in cut.dtypes[:reads]], dict(enumerate(range(reads)))
+    sizes, tiles = [size_of(dtype) for dtype in cut.dtypes[:reads]], dict(enumerate(range(reads)))
     last_use = {register: segment for segment in cut.segments for register in segment.inputs}
     hoists, free = any(segment.depends is not None for segment in cut.segments), defaultdict[int, list[int]](list)
     for segment in cut.segments:
         for register in segment.outputs:
-            size = width(cut.dtypes[register]) // 8
+            size = size_of(cut.dtypes[register])
             if not free[size]:
                 free[size].append(len(sizes))
                 sizes.append(size)
@@ -74,9 +76,7 @@ class _Kernel:
         self.intervals = decisions.get("intervals", "all")
         tiles, sizes = _share_tiles(cut, len(call.reads))
         self.length = min(decisions["tile"], max(_WIDEST, 1 << (2 * _L1_BYTES // sum(sizes)).bit_length() >> 1))
-        offsets = [0]
-        for size in sizes:
-            offsets.append(offsets[-1] + self.length * size + cpu_reads.SLACK)
+        offsets = [0, *itertools.accumulate(self.length * size + cpu_reads.SLACK for size in sizes)]
         self.room = code.stack_space(offsets[-1])
         self.offsets = [integer(offsets[tile]) for tile in tiles]
         self.tiles = [self.room + offset for offset in self.offsets]
@@ -87,9 +87,8 @@ class _Kernel:
                 code.store(self.tiles[number], splat(only_element(code, read), _WIDEST))
         for segment in cut.segments:
             if segment.depends is not None:
-                mask = code.variable(
-                    functools.reduce(tirx.BitwiseOr, (self.masks[i] for i in segment.depends), integer(0))
-                )
+                masks = (self.masks[i] for i in segment.depends)
+                mask = code.variable(functools.reduce(tirx.BitwiseOr, masks, integer(0)))
                 for register in segment.outputs:
                     self.masks[register] = mask
                 with code.when(equal(mask, 0)):
@@ -122,10 +121,8 @@ class _Kernel:
         code, offsets = self.code, list(self.offsets)
 
         def in_place(register: int, condition: Expr, array: Expr) -> None:
-            size = width(self.cut.dtypes[register]) // 8
-            offsets[register] = code.variable(
-                choice(condition, array + start * size - self.room, self.offsets[register])
-            )
+            offset = array + start * size_of(self.cut.dtypes[register]) - self.room
+            offsets[register] = code.variable(choice(condition, offset, self.offsets[register]))
 
         for number, read in enumerate(self.call.reads):
             in_place(number, read.is_dense, read.source)

@@ -64,9 +64,8 @@ def _write_gather(
                 code.assign(pitch, step)
         with code.while_loop(tirx.And(rows > 0, done < count)):
             run = code.variable(least(length - column, count - done))
-            _copy_run(
-                code, kind, code.variable(tile + done * size_of(kind)), source, offset + column * stride, stride, run
-            )
+            target = code.variable(tile + done * size_of(kind))
+            _copy_run(code, kind, target, source, offset + column * stride, stride, run)
             for slot, value in ((done, done + run), (column, 0), (offset, offset + pitch), (rows, rows - 1)):
                 code.assign(slot, value)
 

@@ -19,7 +19,7 @@ _LANES = 8
 def _state(code: Code, address: Expr, plane: Expr, dtype: str, lanes: int, is_started: Expr) -> Sequence[Expr]:
     state = sums.zeros(code, dtype, lanes)
     with code.when(is_started):
-        sums.update(code, state, sums.load(code, address, plane, dtype, lanes))
+        code.assign_all(state, sums.load(code, address, plane, dtype, lanes))
     return state
 
 
@@ -51,7 +51,7 @@ def _write_accumulate(
     def add_rounds(run: Expr, lanes: int) -> None:
         state = _state(code, partials + base * 8, plane, dtype, lanes, in_block >= width)
         with code.for_loop(run, lanes) as at:
-            sums.update(code, state, sums.added(code, state, [code.load(source + at * size, dtype, lanes)]))
+            code.assign_all(state, sums.added(code, state, [code.load(source + at * size, dtype, lanes)]))
         sums.store(code, partials + base * 8, plane, state)
 
     with code.while_loop(source < end):

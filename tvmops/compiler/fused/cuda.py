@@ -77,13 +77,9 @@ def _fast_units(code: Code, call: Arguments, sweep: Sweep, reads: Mapping[int, A
     suits = [tirx.Not(reads[i].varies) for i in sorted(call.numbers)]
     if lanes > 1:
         suits += [each.takes_vectors(lanes) for each in reads.values()]
-        suits += [
-            tirx.Or(
-                tirx.Not(equal(each.mode, STORE)),
-                is_multiple(each.address, access_bytes(each.dtype, lanes * (1 + (each.dtype in COMPLEX)))),
-            )
-            for each in call.results
-        ]
+        for each in call.results:
+            alignment = access_bytes(each.dtype, lanes * (2 if each.dtype in COMPLEX else 1))
+            suits.append(tirx.Or(tirx.Not(equal(each.mode, STORE)), is_multiple(each.address, alignment)))
     taken = code.variable(0)
     with code.when(tirx.all(tirx.const(True), *suits)):
         with code.when(equal(call.summing, 0)):

@@ -16,7 +16,6 @@ from ..storage import size_of, stored_as
 from ..vectors_cuda import ACCESS_BITS
 from .arguments import Read, entry, only_element, with_each_type
 from .division import Divisor
-from .sums import update
 
 _SHIFT_BITS = 8
 _LONGEST_RUN = 1 << 27  # places; a batch of such steps still fits 32 bits
@@ -40,9 +39,9 @@ def move(code: Code, address: Expr, kind: str, slots: Sequence[Expr], store: boo
         own, at = list(enumerate(slots[first : first + count])), address + first * size_of(kind)
         if store:
             code.add(*(tirx.BufferStore(lanes, slot, [lane]) for lane, slot in own))
-            code.add(tirx.Evaluate(tirx.call_extern("int32", "store_global", at, tirx.BufferLoad(whole, [0]))))
+            code.call_extern("store_global", at, tirx.BufferLoad(whole, [0]))
         else:
-            code.add(tirx.Evaluate(tirx.call_extern("int32", "load_global", at, tirx.BufferLoad(whole, [0]))))
+            code.call_extern("load_global", at, tirx.BufferLoad(whole, [0]))
             for lane, slot in own:
                 code.assign(slot, tirx.BufferLoad(lanes, [lane]))
 
@@ -57,10 +56,9 @@ class Addressing:
         self.code, self.read = code, read
         self.axes = code.let(int32(read.axes), "axes")
         self.varies = self.axes > 0
-        self._size = 1 if read.kind == "index" else size_of(read.kind)
-        size = (
-            self._size if read.source_type is None else choice(read.source_type > 0, read.source_type >> 11, self._size)
-        )
+        size = self._size = 1 if read.kind == "index" else size_of(read.kind)
+        if read.source_type is not None:
+            size = choice(read.source_type > 0, read.source_type >> 11, size)  # the bytes in a `type_code`
         self._gains, self._multipliers, shifts = [], [], code.variable(0)
         length, extent = code.variable(1), code.variable(0)
         for axis in range(MOST_AXES):
@@ -138,8 +136,8 @@ class Reader:
     It divides only on leaving a run of the innermost axis.
     """
 
-    def __init__(self, code: Code, addressing: Addressing, start: Expr, steps: Step, batch: int, lanes: int) -> None:
-        self.code, self._addressing, self._step = code, addressing, steps.places
+    def __init__(self, code: Code, addressing: Addressing, start: Expr, step: Step, batch: int, lanes: int) -> None:
+        self.code, self._addressing, self._step = code, addressing, step
         self._read = addressing.read if lanes == 1 else addressing.read._replace(source_type=None)
         self.only = code.variable(filler(stored_as(self._read.kind)))
         """The element, if the read does not vary."""
@@ -149,25 +147,24 @@ class Reader:
         self.elements = [slot for slots in self._vectors for slot in slots]
         self._address = code.variable(addressing.along_first_axis(start))
         self._run = code.variable(tirx.Select(addressing.axes > 1, int32(0), int32(_LONGEST_RUN)))
-        self._short_step, self._advance = steps.short, steps.advance
 
     def _addresses(self, first: Expr) -> list[Expr]:
         code, batch = self.code, len(self._vectors)
         addresses = [code.variable(self._address)]
         while len(addresses) < batch:
-            addresses.append(code.variable(addresses[-1] + self._advance))
-        code.assign(self._run, self._run - self._short_step * (batch - 1))
+            addresses.append(code.variable(addresses[-1] + self._step.advance))
+        code.assign(self._run, self._run - self._step.short * (batch - 1))
         with code.when(self._run <= 0):
             run = code.variable(int32(0))
             with code.for_loop(int32(batch), start=int32(0)) as turn:
-                for address, following in zip(addresses, [*addresses[1:], addresses[-1] + self._advance], strict=True):
-                    code.assign(address, following)  # registers cannot be indexed
-                code.assign(run, run - self._short_step)
+                # Registers cannot be indexed, so the addresses are shifted along.
+                code.assign_all(addresses, [*addresses[1:], addresses[-1] + self._step.advance])
+                code.assign(run, run - self._step.short)
                 with code.when(run <= 0):
-                    self._addressing.locate(first + self._step * tirx.Cast("int64", turn), addresses[-1], run)
+                    self._addressing.locate(first + self._step.places * tirx.Cast("int64", turn), addresses[-1], run)
             code.assign(self._run, run)
-        code.assign(self._address, addresses[-1] + self._advance)
-        code.assign(self._run, self._run - self._short_step)
+        code.assign(self._address, addresses[-1] + self._step.advance)
+        code.assign(self._run, self._run - self._step.short)
         return addresses
 
     def fetch(self, first: Expr, exist: Sequence[Expr]) -> None:
@@ -183,7 +180,7 @@ class Reader:
             addresses = self._addresses(first)
             if read.kind == "index":
                 for address, slots in each_vector():
-                    update(code, slots, [address + self._addressing.stride * lane for lane in range(lanes)])
+                    code.assign_all(slots, [address + self._addressing.stride * lane for lane in range(lanes)])
             elif lanes == 1:
                 for load in with_each_type(code, read):
                     for address, (slot,) in each_vector():
@@ -193,7 +190,7 @@ class Reader:
                     for address, slots in each_vector():
                         move(code, address, read.kind, slots[:1], store=False)
                     for slot, *others in self._vectors:
-                        update(code, others, [slot] * len(others))
+                        code.assign_all(others, [slot] * len(others))
                 with code.otherwise():
                     for address, slots in each_vector():
                         move(code, address, read.kind, slots, store=False)

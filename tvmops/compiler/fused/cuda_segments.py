@@ -13,7 +13,6 @@ from ..code import Code
 from ..cuda.arrangements import Elements, WarpArrangement, evaluate, filler
 from ..cuda.methods import evaluate_by_method
 from .segments import Cut, Segment, is_heavy
-from .sums import update
 
 _SHARED_BYTES = 48 << 10
 _ROUND = 2
@@ -35,7 +34,8 @@ class Registers:
             same |= {i: code.variable(filler(cut.dtypes[i])) for i in segment.outputs}
             conditions = self._conditions(segment.depends or ())
             with code.when(tirx.Not(tirx.any(tirx.const(False), *conditions))):
-                update(code, [same[i] for i in segment.outputs], self._one(segment, [same[i] for i in segment.inputs]))
+                values = self._one(segment, [same[i] for i in segment.inputs])
+                code.assign_all([same[i] for i in segment.outputs], values)
             for i in segment.outputs:
                 self._elements[i] = [code.variable(same[i]) if conditions else same[i] for _ in range(self._count)]
 
@@ -83,7 +83,7 @@ class Registers:
             elif conditions := self._conditions(segment.depends):
                 with self.code.when(tirx.any(*conditions)):
                     for i, values in self._outputs(segment):
-                        update(self.code, self._elements[i], values)
+                        self.code.assign_all(self._elements[i], values)
 
     def vectors(self, register: int) -> list[list[Expr]]:
         elements, lanes = self._elements[register], self.sweep.lanes

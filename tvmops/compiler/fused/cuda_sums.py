@@ -6,7 +6,7 @@ from tvm import tirx
 
 from ...abi.launch_table import SUM, TERMS_PER_PARTIAL, words
 from ...te.formula import Expr
-from ..code import Code, ceiling, choice, equal, integer, quotient
+from ..code import Code, ceiling, choice, equal, integer, least, quotient
 from ..cuda.warps import int32, launch
 from ..storage import size_of
 from . import sums
@@ -32,7 +32,7 @@ class Partials:
                 with code.when(exists):
                     for lane, term in enumerate(terms):
                         state = self.states[lane % owned]
-                        sums.update(code, state, sums.added(code, state, [term]))
+                        code.assign_all(state, sums.added(code, state, [term]))
 
         with code.when(self.owned >= lanes if lanes > 1 else tirx.const(True)):
             accumulate(lanes)
@@ -51,7 +51,7 @@ class Partials:
             with code.otherwise():
                 sums.store(code, result.partials + number * 8, call.plane, self.states[0])
             for state, following in zip(self.states, self.states[1:], strict=False):  # registers cannot be indexed
-                sums.update(code, state, following)
+                code.assign_all(state, following)
 
 
 def _store_result(code: Code, call: Arguments, result: Output, number: Expr, state: Sequence[Expr]) -> None:
@@ -68,11 +68,11 @@ def _merged(
     # Each turn adds what the one before it loaded. Otherwise ptxas waits for each load before it starts the next.
     with code.for_loop(count + batch, batch, int32(0)) as done:
         for term in terms:  # adding +0 changes no partial sum, since none is -0
-            sums.update(code, state, sums.added(code, state, term))
+            code.assign_all(state, sums.added(code, state, term))
         for turn, term in enumerate(terms):
-            sums.update(code, term, sums.zeros(code, result.dtype))
+            code.assign_all(term, sums.zeros(code, result.dtype))
             with code.when(count - done > turn):
-                sums.update(code, term, sums.load(code, at, call.plane, result.dtype))
+                code.assign_all(term, sums.load(code, at, call.plane, result.dtype))
             code.assign(at, at + pitch)
     return state
 
@@ -82,9 +82,8 @@ def _merge(code: Code, call: Arguments, left: Expr, group: Expr, is_last: Expr) 
     results = [result for result in call.results if result.kind != "store"]
     batch = max(_WORDS_IN_FLIGHT // sum(words(result.dtype) for result in results), 2)
     run = code.let(choice(is_last > 0, 1, call.inner), "run")
-    threads = code.let(
-        tirx.Min(tirx.Max(choice(is_last > 0, group, 0), integer(_LEAST_THREADS)), integer(_MOST_THREADS)), "threads"
-    )
+    wanted = tirx.Max(choice(is_last > 0, group, 0), integer(_LEAST_THREADS))
+    threads = code.let(least(wanted, _MOST_THREADS), "threads")
     with launch(code, ceiling(call.rows * call.inner * group, threads), threads) as (block, thread):
         number = code.variable(tirx.Cast("int64", block) * threads + tirx.Cast("int64", thread))
         runs = code.variable(quotient(number, run))
@@ -99,11 +98,10 @@ def _merge(code: Code, call: Arguments, left: Expr, group: Expr, is_last: Expr) 
                 count = code.variable(int32(ceiling(remaining - member, kept)))
                 for result in results:
                     with code.when(equal(result.mode, SUM)):
-                        state = _merged(
-                            code, call, result, result.partials + offset, kept * call.inner * 8, count, batch
-                        )
+                        first = result.partials + offset
+                        state = _merged(code, call, result, first, kept * call.inner * 8, count, batch)
                         with code.when(kept > 1):
-                            sums.store(code, result.partials + offset, call.plane, state)
+                            sums.store(code, first, call.plane, state)
                         with code.otherwise():
                             _store_result(code, call, result, element, state)
             code.assign(going, (kept - 1) * is_last)

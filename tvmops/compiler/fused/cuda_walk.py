@@ -1,7 +1,5 @@
 """Assigns a call's places to a GPU's threads. Each takes vectors a fixed step apart, so a warp's are contiguous."""
 
-from typing import NamedTuple
-
 from tvm import tirx
 
 from ...abi.launch_table import TERMS_PER_PARTIAL
@@ -11,15 +9,6 @@ from ..code import Code, ceiling, choice, integer, least, quotient
 from ..cuda.warps import int32
 from .arguments import Arguments
 from .division import Divisor
-
-
-class Share(NamedTuple):
-    """One thread's work: `turns` vectors, the first at `start`."""
-
-    start: Expr
-    turns: Expr
-    partial: Expr
-    """The number of its first partial sum."""
 
 
 class Walk:
@@ -43,7 +32,8 @@ class Walk:
         self.blocks = ceiling(last - first, in_block)
         self._by_row, self._by_step = Divisor.of(code, self._row_size), Divisor.of(code, self.step)
 
-    def share(self, block: Expr, thread: Expr) -> Share:
+    def share(self, block: Expr, thread: Expr) -> tuple[Expr, Expr, Expr]:
+        """A thread's first place, how many vectors it takes, and the number of its first partial sum."""
         code, threads, lanes = self.code, self.sweep.threads, self.sweep.lanes
         start, turns, number = code.variable(0), code.variable(int32(0)), code.variable(0)
         with code.when(self._is_summing):
@@ -51,9 +41,8 @@ class Walk:
             row = self._by_row.quotient(code, number)
             partial = code.variable(number - row * self._row_size)
             # Where a round of the accumulators is shorter than a step, a row has one thread, and `partial` is 0.
-            within = code.variable(
-                partial + self._by_step.quotient(code, partial) * self.step * (TERMS_PER_PARTIAL - 1)
-            )
+            before = self._by_step.quotient(code, partial) * self.step
+            within = code.variable(partial + before * (TERMS_PER_PARTIAL - 1))
             code.assign(start, row * self._span + within)
             with code.when(number < self._last):
                 to_end = self._by_step.quotient(code, self._span - within + self.step - 1)
@@ -62,4 +51,4 @@ class Walk:
             code.assign(start, self._first + (block * self.most_turns * threads + thread) * lanes)
             left = int32(least(self._last - start, 1 << 30))
             code.assign(turns, (left + (threads * lanes - 1)) >> (threads * lanes).bit_length() - 1)
-        return Share(start, code.variable(tirx.Min(turns, self.most_turns)), number)
+        return start, code.variable(tirx.Min(turns, self.most_turns)), number

@@ -14,8 +14,7 @@ from typing import NamedTuple
 
 from ...graph.stages import ReadKind
 from ...scalar.formats import HALVES, real_dtype
-from ...scalar.value import Value, expand, in_order, parameter
-from ...schedules.choices import cached_by_digest
+from ...scalar.value import Value, cached_by_digest, expand, in_order, parameter
 from ...schedules.fused import expanded_call, is_piecewise
 from ...te.formula import together
 from ..storage import stored_as, to_storage

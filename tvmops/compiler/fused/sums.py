@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ...abi.launch_table import words
 from ...scalar.formats import FLOATS
 from ...scalar.value import Value, constant, fma, parameter
-from ...te.formula import Expr, dtype_of
+from ...te.formula import Expr, lane_dtype_of
 from ..code import Code
 from ..emit import lanes_of
 from ..storage import to_storage
@@ -28,7 +28,7 @@ def _outcome(state: Sequence[Value], terms: Value, mean: bool) -> Value:
 
 def _parameters(values: Sequence[Expr]) -> list[Value]:
     """In the type of the first."""
-    dtypes = [dtype_of(value).partition("x")[0] for value in values]
+    dtypes = [lane_dtype_of(value) for value in values]
     return [parameter(i, dtype).astype(dtypes[0]) for i, dtype in enumerate(dtypes)]
 
 
@@ -46,11 +46,6 @@ def outcome(code: Code, state: Sequence[Expr], terms: Expr, dtype: str, kind: st
 
 def zeros(code: Code, dtype: str, lanes: int = 1) -> list[Expr]:
     return [code.variable(code.backend.constant(constant(0, _word(dtype)), lanes)) for _ in range(words(dtype))]
-
-
-def update(code: Code, slots: Sequence[Expr], state: Sequence[Expr]) -> None:
-    for slot, word in zip(slots, state, strict=True):
-        code.assign(slot, word)
 
 
 def load(code: Code, address: Expr, plane: Expr, dtype: str, lanes: int = 1) -> list[Expr]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from tvm import tirx
 
-from ...te.formula import Expr, both, dtype_of, if_else
+from ...te.formula import Expr, both, if_else, lane_dtype_of
 from ...te.indices import DIVISIONS, ONE, Atom, Index, least, operation
 from ...te.symbols import written
 from ..code import integer
@@ -61,9 +61,8 @@ class Lanes:
 
     def shared(self, conditions: Iterable[Index]) -> Expr | None:
         """Whether those hold that are the same for all lanes."""
-        return functools.reduce(
-            both, (self.scalar(each) >= 0 for each in conditions if self.axis not in each.names), None
-        )
+        tests = (self.scalar(each) >= 0 for each in conditions if self.axis not in each.names)
+        return functools.reduce(both, tests, None)
 
     def mask(self, conditions: Iterable[Index]) -> Expr | None:
         """Where those hold that differ between lanes."""
@@ -125,7 +124,7 @@ class Lanes:
                 return whole
             address = tirx.address_of(tirx.BufferLoad(array, [first]))
             return tirx.IfThenElse(_all_lanes(self.active), whole, masked_store(address, self.active, value))
-        staged, lane = local_array(dtype_of(value).partition("x")[0], self.count), tirx.Var("lane", "int64")
+        staged, lane = local_array(lane_dtype_of(value), self.count), tirx.Var("lane", "int64")
         one = tirx.BufferStore(array, tirx.BufferLoad(staged, [lane]), [first + lane * self.scalar(step or ONE)])
         spill = tirx.BufferStore(staged, value, [span(integer(0), self.count)])
         return sequence([allocate(staged), spill, serial_loop(lane, tirx.min(remaining, integer(self.count)), one)])

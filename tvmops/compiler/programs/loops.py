@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from tvm import tirx
 
 from ...scalar.value import Value, expand, in_order, parameter, select, substitute
-from ...te.formula import Expr, both, dtype_of, is_very_long, working_bytes
+from ...te.formula import Expr, both, is_very_long, lane_dtype_of, working_bytes
 from ...te.indices import ZERO, Index, greatest, least, operation
 from ...te.ranges import Box, Range
 from ..code import Code, ceiling, integer
@@ -80,8 +80,8 @@ class _Writer:
         self.rows: list[dict[str, Index]] = [{}]
         self.pending, self.is_masked = list(nest.where), False
 
-    def _scope(self, leaves: Sequence[Expr] = (), lanes: int = 1) -> Scope:
-        return Scope(self.backend, list(leaves), lanes)
+    def _scope(self, lanes: int = 1) -> Scope:
+        return Scope(self.backend, [], lanes)
 
     def threads(self) -> Expr:
         """One to an element."""
@@ -178,12 +178,9 @@ class _Writer:
             if self.is_masked:
                 active = _taken_in(inner, self.lanes.active)
                 terms = [select(active, term, reducer.neutral) for term in terms]
-            by_turn = self.along and self.backend.on_gpu
-            place = (
-                self.lanes.values[self.vector.lane or ""] & integer(PARTIAL_RESULTS - 1)
-                if by_turn
-                else span(integer(0), count)
-            )
+            place = span(integer(0), count)
+            if self.along and self.backend.on_gpu:  # a thread adds to one partial result after another
+                place = self.lanes.values[self.vector.lane or ""] & integer(PARTIAL_RESULTS - 1)
             return update(place, inner, lambda row, partial: reducer.added(partial, terms[row]))
 
         def fold(distance: int, first: Expr, lanes: int) -> Expr:
@@ -240,7 +237,7 @@ class _Writer:
 
 def _taken_in(scope: Scope, leaf: Expr) -> Value:
     scope.leaves = [*scope.leaves, leaf]
-    return parameter(len(scope.leaves) - 1, dtype_of(leaf).partition("x")[0])
+    return parameter(len(scope.leaves) - 1, lane_dtype_of(leaf))
 
 
 def _read(scope: Scope, partial: Sequence[Expr], place: Expr) -> list[Value]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...scalar.formats import FORMATS, compute_dtype
 from ...scalar.value import Value, expand, in_order, parameter, select, substitute
-from ...te.formula import Expr, dtype_of, is_load, split_guard
+from ...te.formula import Expr, dtype_of, is_load, renumber_parameters, split_guard
 from ...te.indices import Index
 from ...te.operators import Tensor
 from ...te.ranges import Box
@@ -83,16 +83,8 @@ def nest_of(stage: Tensor, numbers: Mapping[Any, int], symbols: Symbols) -> Nest
         return Leaf(None, dtype, (symbols.read(expr),))
 
     leaves, where = tuple(map(leaf, definition.lifter.leaves)), loops.undecided(symbols.conditions(definition.guard))
-    return Nest(
-        numbers[stage.op],
-        str(stage.dtype),
-        definition.axes,
-        formula,
-        leaves,
-        definition.reduction,
-        definition.reduced,
-        where,
-    )
+    array, dtype = numbers[stage.op], str(stage.dtype)
+    return Nest(array, dtype, definition.axes, formula, leaves, definition.reduction, definition.reduced, where)
 
 
 def inlined(nests: Sequence[Nest], outputs: Container[int]) -> list[Nest]:
@@ -118,11 +110,8 @@ def inlined(nests: Sequence[Nest], outputs: Container[int]) -> list[Nest]:
 def _is_trivial(nest: Nest) -> bool:
     """Whether an element costs about as much to compute as to load. A change of layout is there for a purpose."""
     nodes, own = in_order([nest.formula]), list(map(Index.of, nest.axes))
-    if (
-        len(nodes) > _MOST_NODES_REPEATED
-        or len(nest.leaves) > 1
-        or any(node.op in ("primitive", "div") for node in nodes)
-    ):
+    is_costly = len(nodes) > _MOST_NODES_REPEATED or any(node.op in ("primitive", "div") for node in nodes)
+    if is_costly or len(nest.leaves) > 1:
         return False
     return all(not leaf.guard and list(leaf.indices) == [i for i in own if i in leaf.indices] for leaf in nest.leaves)
 
@@ -136,9 +125,6 @@ def _reads_each_once(nest: Nest, leaf: Leaf) -> bool:
 def _merged(nest: Nest, sources: Mapping[Leaf, Nest]) -> Nest:
     positions: dict[Leaf, int] = {}
 
-    def formula_over(formula: Value, values: Sequence[Value]) -> Value:
-        return substitute(formula, dict(enumerate(values)))
-
     def plain(leaf: Leaf) -> Value:
         return parameter(positions.setdefault(leaf, len(positions)), compute_dtype(leaf.dtype))
 
@@ -147,16 +133,11 @@ def _merged(nest: Nest, sources: Mapping[Leaf, Nest]) -> Nest:
             return plain(leaf)
         moved = [inner.where(dict(zip(source.axes, leaf.indices, strict=True))) for inner in source.leaves]
         moved = [each if each.array is None else each._replace(guard=(*leaf.guard, *each.guard)) for each in moved]
-        value = (
-            formula_over(source.formula, list(map(plain, moved)))
-            .astype(source.dtype)
-            .astype(compute_dtype(source.dtype))
-        )
+        value = substitute(source.formula, dict(enumerate(map(plain, moved))))
+        value = value.astype(source.dtype).astype(compute_dtype(source.dtype))
         own = tuple(condition for condition in leaf.guard if condition not in nest.where)
         return select(plain(Leaf(None, "bool", (), own)), value, 0) if own else value
 
-    formula = formula_over(nest.formula, list(map(value_of, nest.leaves)))
-    used = sorted((node for node in in_order([formula]) if node.op == "parameter"), key=lambda node: node.payload)
-    renumbered = {node.payload: parameter(i, node.dtype) for i, node in enumerate(used)}
+    formula, used = renumber_parameters(substitute(nest.formula, dict(enumerate(map(value_of, nest.leaves)))))
     leaves = list(positions)
-    return replace(nest, formula=substitute(formula, renumbered), leaves=tuple(leaves[node.payload] for node in used))
+    return replace(nest, formula=formula, leaves=tuple(leaves[position] for position in used))

@@ -57,17 +57,13 @@ def _fused(nest: Nest, outer: str, inner: str) -> Nest:
         if index.line(inner) is None or index.where({outer: ZERO}).where({inner: as_one[inner]}) != index:
             return nest
     # The product of two negative extents must stay empty.
-    extents = [loops[name].extent if name in nest.axes else _at_least_zero(loops[name].extent) for name in as_one]
+    extents = [loops[name].extent if name in nest.axes else greatest([loops[name].extent, ZERO]) for name in as_one]
     whole = Range.below(extents[0] * extents[1])
     axes, reduced = (
         Box({name: whole if name == inner else span for name, span in box.items() if name != outer})
         for box in (nest.axes, nest.reduced)
     )
     return _renamed(nest, {outer: ZERO}, axes, reduced)
-
-
-def _at_least_zero(extent: Index) -> Index:
-    return greatest([extent, ZERO])
 
 
 def place_in(nest: Nest) -> Index:

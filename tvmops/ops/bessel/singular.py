@@ -94,6 +94,5 @@ class SingularSeries:
         log = logarithm(x * 2.0**format.precision, self._grade, offset=format.precision)
         p, r = x.like(self._p.coefficients[0]), x.like(self._r.coefficients[0])
         tiny = self._form.assemble(x, self._pole, lambda c: c / x, p, r, log)
-        return select(
-            x < 0.0, nan, rarely(abs(x) < format.smallest_normal, select(x.equals(0.0), at_zero, tiny), usual)
-        )
+        near_zero = select(x.equals(0.0), at_zero, tiny)
+        return select(x < 0.0, nan, rarely(abs(x) < format.smallest_normal, near_zero, usual))

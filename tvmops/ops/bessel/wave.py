@@ -99,13 +99,14 @@ def _phase_tail(wave: Wave, quotient: Value, start: float, first_zero: float, gr
     return fit(f"{wave.name}.phase{start}", grade, quotient, (0.0, largest), target, centre=largest / 2)
 
 
-def _angle64(wave: Wave, x: Value, quotient: Value, phase: Value) -> Value:
-    def finish(reduced: Reduced) -> Value:
-        return flip_sign(reduced.high + fma(quotient, phase, reduced.low), reduced.parity)
+def _angle(reduced: Reduced, quotient: Value, phase: Value) -> Value:
+    return flip_sign(reduced.high + fma(quotient, phase, reduced.low), reduced.parity)
 
+
+def _angle64(wave: Wave, x: Value, quotient: Value, phase: Value) -> Value:
     # At infinity the amplitude is zero, and the angle gives only its sign.
-    huge = select(x.equals(inf), 1.0, finish(reduce_huge(x, wave.offset)))
-    return rarely(x > MODERATE["float64"], huge, finish(reduce_moderate(x, wave.offset)))
+    huge = select(x.equals(inf), 1.0, _angle(reduce_huge(x, wave.offset), quotient, phase))
+    return rarely(x > MODERATE["float64"], huge, _angle(reduce_moderate(x, wave.offset), quotient, phase))
 
 
 def _angle32_slow_path(wave: Wave, x: Value, start: float) -> Value:
@@ -115,8 +116,7 @@ def _angle32_slow_path(wave: Wave, x: Value, start: float) -> Value:
 
 
 def _angle32(wave: Wave, x: Value, quotient: Value, phase: Value, start: float) -> Value:
-    reduced = reduce_moderate(x, wave.offset)
-    angle = flip_sign(reduced.high + fma(quotient, phase, reduced.low), reduced.parity)
+    angle = _angle(reduce_moderate(x, wave.offset), quotient, phase)
     return rarely(x > MODERATE[x.dtype], _angle32_slow_path(wave, x, start), angle)
 
 

@@ -72,8 +72,8 @@ class Place:
     @property
     def turn_of_i(self) -> Complex:
         """I over its own term, at the order's size."""
-        right = choose(self.point.is_steep, self.quarter_turn, self.one)
-        return choose(self.is_left, choose(self.point.is_steep, self.quarter_turn, self.half_turn).conjugate(), right)
+        left = choose(self.point.is_steep, self.quarter_turn, self.half_turn).conjugate()
+        return choose(self.is_left, left, _turn_across_cut(self))
 
 
 def _j_and_y(place: Place, of_j: Value, of_y: Value) -> Weights:

@@ -74,9 +74,8 @@ class Point:
         normal = select(subnormal, self.x * 2.0**64, self.x)
         shift = ((self.v + self.w).bits - normal.bits + 2**51) & (2**64 - 2**52)
         self.near = (normal.bits + shift).view(x.dtype)
-        self.k = ((shift >> 52) | x.format.encode(2.0**52)).view(x.dtype) - select(
-            subnormal, 2.0**52 - 64, x.like(2.0**52)
-        )
+        biased = ((shift >> 52) | x.format.encode(2.0**52)).view(x.dtype)
+        self.k = biased - select(subnormal, 2.0**52 - 64, x.like(2.0**52))
 
     @staticmethod
     def _tail(square: Value, grade: Grade) -> Value:

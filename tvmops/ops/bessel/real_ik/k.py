@@ -33,9 +33,8 @@ def _nonnegative(quantity: Quantity, v: Value, x: Value, place: Place, grade: Gr
         return _finite(quantity, v, x, place, grade)
     # K is even in v. So this slope is proportional to a tiny order, which is scaled up so that no step is subnormal.
     is_tiny = v < 2.0**-900
-    slope = _finite(quantity, select(is_tiny, v * 2.0**200, v), x, place, grade) * select(
-        is_tiny, 2.0**-200, v.like(1.0)
-    )
+    slope = _finite(quantity, select(is_tiny, v * 2.0**200, v), x, place, grade)
+    slope *= select(is_tiny, 2.0**-200, v.like(1.0))
     return select(v.equals(0.0), 0.0, slope) if quantity.by_x else slope
 
 

@@ -161,9 +161,7 @@ def small_i(quantity: Quantity, v: Value, x: Value, grade: Grade) -> Value:
         v = select(whole.equals(-v), whole, v)  # the series of a negative integer begins with zeros
     # A derivative by x has the order as a factor. A tiny one is boosted, so that the product is not subnormal.
     is_tiny = (abs(v) < _TINY_ORDER) & ~v.equals(0.0)
-    boost, method = (
-        select(is_tiny, 2.0**_BOOST_BITS, x.like(1.0)),
-        _high_derivative if quantity.by_x > 2 else _low_derivative,
-    )
+    boost = select(is_tiny, 2.0**_BOOST_BITS, x.like(1.0))
+    method = _high_derivative if quantity.by_x > 2 else _low_derivative
     amplitude, power = method(quantity, v, select(v < 0.0, -whole, whole), x, boost, grade)
     return _times_power(quantity, amplitude, power, x, is_tiny, grade)

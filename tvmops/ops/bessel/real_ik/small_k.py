@@ -216,10 +216,8 @@ def _by_fits(quantity: Quantity, v: Value, x: Value, grade: Grade) -> Value:
 def small_k(quantity: Quantity, v: Value, x: Value, within: Value, grade: Grade, otherwise: Value) -> Value:
     """For v >= 0 and x >= 0 where `within` says that they are within the radius, and `otherwise` elsewhere."""
     low, high = within & (x < SERIES_BELOW), within & (x >= SERIES_BELOW)
-    if (quantity.form, quantity.by_v) == (
-        "log",
-        2,
-    ):  # it has long reached its limit, and the powers of log x would cancel
+    if quantity.form == "log" and quantity.by_v == 2:
+        # It has long reached its limit, and the powers of log x would cancel.
         x = select(v > 0.5, at_least(x, 2.0**-70), x)
     # The other lanes get arguments that end the loops at once.
     series = _by_series(quantity, select(low, v, 0.0), select(low, x, 0.0), grade)
