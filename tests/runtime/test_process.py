@@ -229,7 +229,7 @@ def test_a_first_call_imports_only_while_forks_wait(kind, tmp_path):
         pytest.importorskip("torch")
     code = f"""
 import os, numpy as np, tvmops
-from tvmops.runtime import forks
+from tvmops.abi import forks
 {"import torch" if kind == "PyTorch" else ""}
 os.chdir({str(tmp_path)!r})
 os.environ["TVMOPS_HOME"], x, isa = "home", np.ones(3), {best_target("cpu").name!r}
