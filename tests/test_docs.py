@@ -1,13 +1,15 @@
 """Every Python example in the README and the docs runs. The blocks of one page share their names, in order."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 from programs import ROOT, run, run_python
 
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [page for page in [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(page.read_text())]
+ALL_PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md"))]
+PAGES = [page for page in ALL_PAGES if BLOCK.search(page.read_text())]
 
 
 def examples_of(page: Path):
@@ -23,6 +25,21 @@ def test_the_examples_run(page, tmp_path):
     # In its own process, because an example may register an operator or change a setting.
     program = f"exec(compile({examples_of(page)!r}, {str(page)!r}, 'exec')); print('finished')"
     assert run_python("-c", program, cwd=tmp_path, TVMOPS_HOME=tmp_path / "home").stdout.endswith("finished\n")
+
+
+@pytest.mark.parametrize("page", ALL_PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", BLOCK.sub("", page.read_text())):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], path
+
+
+def test_the_page_of_commands_is_current():
+    script = runpy.run_path(str(ROOT / "docs" / "write_commands.py"))
+    assert script["PAGE"].read_text() == script["page"](), "run python docs/write_commands.py"
 
 
 def test_the_demo_prints_values_gradients_and_timings_on_about_one_screen(tmp_path):

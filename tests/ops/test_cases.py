@@ -82,9 +82,9 @@ def test_worst_known_inputs(case):
     y = own_function(case["op"], case["mode"])(x)
     error = ulp_errors(operator, order, x, y, exact_reference(operator, x))[0]
     assert error <= operator.bound(case["dtype"], order).ulps
-    assert error == pytest.approx(case["error"]), "the kernel has changed: see 'Renewing the table' in docs/accuracy.md"
+    assert error == pytest.approx(case["error"]), "the kernel has changed: docs/contributing/testing.md says how to renew"
 
 
 def test_the_documented_table_is_that_of_the_worst_inputs():
-    page = (TESTS.parent / "docs" / "accuracy.md").read_text()
+    page = (TESTS.parent / "docs" / "reference" / "accuracy.md").read_text()
     assert page == report.with_table(page, load("worst", "results"))

@@ -1,6 +1,6 @@
-"""The table in docs/accuracy.md, from the JSON of `tvmops verify --exhaustive --peers --json`.
+"""The table in docs/reference/accuracy.md, from the JSON of `tvmops verify --exhaustive --peers --json`.
 
-python -m tvmops.accuracy.report tests/cases/worst.json docs/accuracy.md
+python -m tvmops.accuracy.report tests/cases/worst.json docs/reference/accuracy.md
 """
 
 import argparse

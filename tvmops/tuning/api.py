@@ -18,7 +18,7 @@ def tune(*args: Any, **options: Any) -> dict[str, Any]:
     The first is for a function from `tvmops.jit`, `grad` and the like, and is measured where its arguments are.
     With none, it gets typical arrays of each of `dtypes`, or of float32. The second is for operators.
     Both take `sample`, your own data to time on: an array or a .npy file, or a tuple with one for each argument.
-    They also take `isa`, `seed`, `search`, `timeout` and `logs`, which docs/tuning.md describes.
+    They also take `isa`, `seed`, `search`, `timeout` and `logs`, which docs/reference/tuning.md describes.
     """
     return (jitted.tune_function if _is_function(args) else tuner.tune_operators)(*args, **options)
 
@@ -30,7 +30,7 @@ def compare(*args: Any, **options: Any) -> dict[str, Any]:
         compare(target="cpu", ops=None, dtypes=None, *, modes="value")
 
     The two forms are those of `tune`. Both take `sample`, `isa`, `logs`, `schedules`, `elements`, `rounds`, `timeout`
-    and `recorded`, which docs/tuning.md describes.
+    and `recorded`, which docs/reference/tuning.md describes.
     """
     return (jitted.compare_function if _is_function(args) else comparison.compare_operators)(*args, **options)
 
