@@ -27,7 +27,7 @@ from .api.transforms import grad, value_and_grad, vjp, vmap
 from .ops import OPERATORS as _OPERATORS
 from .runtime.threads import get_num_threads, set_num_threads
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "TvmopsError",
     "conj",

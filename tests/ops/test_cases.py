@@ -82,7 +82,9 @@ def test_worst_known_inputs(case):
     y = own_function(case["op"], case["mode"])(x)
     error = ulp_errors(operator, order, x, y, exact_reference(operator, x))[0]
     assert error <= operator.bound(case["dtype"], order).ulps
-    assert error == pytest.approx(case["error"]), "the kernel has changed: docs/contributing/testing.md says how to renew"
+    assert error == pytest.approx(case["error"]), (
+        "the kernel has changed: docs/contributing/testing.md says how to renew"
+    )
 
 
 def test_the_documented_table_is_that_of_the_worst_inputs():
