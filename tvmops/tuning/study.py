@@ -1,4 +1,4 @@
-"""Prints the tables of docs/reference/tuning.md: the shipped gains, the cost model against chance, and what a sample gains.
+"""Prints the tables of the tuning reference: shipped gains, the cost model against chance, and what a sample gains.
 
 For the second, every point of a few kernels' spaces is measured once. Both searches then draw on those same figures,
 so that they differ only in what they propose.
