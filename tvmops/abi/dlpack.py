@@ -1,7 +1,6 @@
 """DLPack's numbers for the kinds of memory."""
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
-DEVICE_TYPES = {"cpu": CPU, "cuda": CUDA}
 HOST_DEVICE_TYPES = (CPU, CUDA_HOST, CUDA_MANAGED)
 """What a CPU kernel can read: ordinary memory, and that which CUDA has pinned or manages."""
 HOST_ARRAY_TYPES = (CPU, CUDA_HOST)

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .digests import PACKAGE
+from .drafts import draft_of
 from .errors import NoHomeError
 from .forks import fork_waits
 
@@ -62,9 +63,5 @@ class Manifest:
         return cls(**json.loads((folder / FILE_NAME).read_bytes()))
 
     def write(self, folder: Path) -> None:
-        draft = folder / f"{FILE_NAME}.{os.getpid()}"
-        try:
+        with draft_of(folder / FILE_NAME) as draft:
             draft.write_text(json.dumps(asdict(self), indent=1))
-            draft.replace(folder / FILE_NAME)
-        finally:
-            draft.unlink(missing_ok=True)

@@ -220,7 +220,7 @@ def check_out(library: Library, task: Task, x: Any, out: Any) -> Sequence[Any]:
             continue
         if library_of(each) is not library or not isinstance(each, library.array_type):
             raise TypeError(f"out must be a {library.name} array like the input, not {type(each).__name__}")
-        library.check_out(each, x)
+        library.check_out(library.accept(each, x))
         if library.dtype_of(each) != dtype:
             raise TypeError(f"out has type {library.dtype_of(each)}, and the result has type {dtype}")
         if tuple(each.shape) != task.shape:

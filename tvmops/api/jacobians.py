@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..graph.derivatives import check_has_rule
+from ..graph.derivatives import check_has_rule, once_more
 from ..ops import OPERATORS
 from ..ops.signature import MultiIndex
 
@@ -40,11 +40,7 @@ def jacobian_by(op: str, mode: str, is_complex: bool, position: int) -> Jacobian
         return Jacobian("vjp", 1)
     check_has_rule(op, is_complex, position)
     components = (position, position + 1) if position == last and "grad_imag" in modes else (position,)
-    return Jacobian(partials=tuple(_once_more(modes[mode], component) for component in components))
-
-
-def _once_more(multi_index: MultiIndex, component: int) -> MultiIndex:
-    return tuple(count + (at == component) for at, count in enumerate(multi_index))
+    return Jacobian(partials=tuple(once_more(modes[mode], component) for component in components))
 
 
 class Differentiable(ABC):

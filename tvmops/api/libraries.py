@@ -90,9 +90,9 @@ def with_numbers(operands: Sequence[Any]) -> list[Any]:
 
 def library_for(operands: Sequence[Any]) -> tuple[Library, Any]:
     """The library that serves a call, and the operand whose device the others must share."""
-    library, leader = NUMPY, operands[0]
     if len(operands) == 1:
-        return library_of_class(leader.__class__), leader
+        return library_of_class(operands[0].__class__), operands[0]
+    library, leader = NUMPY, operands[0] if operands else 0.0
     for operand in operands:
         own = library_of_class(operand.__class__)
         if own.precedence > library.precedence:

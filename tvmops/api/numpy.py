@@ -82,7 +82,6 @@ class NumPy(NumPyLike):
     name = "NumPy"
     precedence = 0
     array_type = np.ndarray
-    has_views = True
 
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
         from ..runtime.graph_on_numpy import run_on_numpy
@@ -143,8 +142,7 @@ class NumPy(NumPyLike):
     def overlaps_itself(self, out: np.ndarray) -> bool:
         return not out.flags.forc and super().overlaps_itself(out)
 
-    def check_out(self, out: np.ndarray, x: np.ndarray) -> None:
-        self.accept(out, x)
+    def check_out(self, out: np.ndarray) -> None:
         if not out.flags.writeable:
             raise ValueError("out is read-only")
 

@@ -39,11 +39,7 @@ from .running import by_operation
 _USES_STORED = "uses the stored backward pass"
 """This key is in the cache of a loaded function's gradient once compiling it has failed."""
 
-# The steps that a transformation puts on a tape, before and after those of its function.
-
-
-def _enter_gradient(*inputs: Any) -> list[Tracer]:
-    return enter_gradient(list(map(lift, inputs)))
+# A transform puts a step on the tape before those of its function, and one after them.
 
 
 def _leave_gradient(count: int, has_dys: tuple[bool, ...], are_given: bool, *operands: Any) -> list[Tracer]:
@@ -52,15 +48,6 @@ def _leave_gradient(count: int, has_dys: tuple[bool, ...], are_given: bool, *ope
     dys = [next(given) if has_dy else None for has_dy in has_dys] if are_given else None
     results, slopes = leave_gradient(tracers[:count], tracers[count:end], dys)
     return results + slopes
-
-
-def _enter_batch(axes: tuple[int | None, ...], *inputs: Any) -> list[Tracer]:
-    tracers = list(map(lift, inputs))
-    return enter_batch(tracers, [None if x.forms else axis for x, axis in zip(tracers, axes, strict=True)])
-
-
-def _leave_batch(axes: tuple[int | None, ...], *results: Any) -> list[Tracer]:
-    return leave_batch(list(map(lift, results)), axes)
 
 
 def _give_up() -> list[Tracer]:
@@ -74,13 +61,10 @@ def _entered(recording: Recording, step: Any, options: Any, inputs: Sequence[Any
     for x, given in zip(entered, inputs, strict=True):
         is_number = type(given) in (*NUMBERS, Number)
         x.is_argument, x.is_immutable = True, is_number or getattr(given, "is_immutable", False)
-        x.model = (
-            (complex if isinstance(given, complex) else float)
-            if is_number
-            else given.model
-            if type(given) is StandIn
-            else type(given)
-        )
+        if is_number:
+            x.model = complex if isinstance(given, complex) else float
+        else:
+            x.model = given.model if type(given) is StandIn else type(given)
     try:
         yield entered
     except BaseException:  # the caller may catch it, and go on
@@ -196,7 +180,7 @@ class Gradient(Transformed):
         inputs, tree = trees.flatten(tuple(args[position] for position in positions))
         if len(set(positions)) < len(positions) or any(child[0] == "static" for child in tree[2]):
             raise TypeError(f"{self.__name__} needs a different float argument at each of {self._positions}")
-        with _entered(recording, _enter_gradient, (), inputs) as varying:
+        with _entered(recording, enter_gradient, (), inputs) as varying:
             given = dict(zip(positions, trees.unflatten(tree, varying), strict=True))
             result = self._function(*(given.get(i, x) for i, x in enumerate(args)), **kwargs)
             outputs, result_tree = trees.flatten(result, opens_lists=True)
@@ -342,12 +326,12 @@ class Mapped(Transformed):
         axes = trees.spread_over((self._in_axes, 0), tree, "in_axes")
         # A Python number has no axis, and stays a number, which may be static.
         arrays = {i: x for i, x in enumerate(leaves) if type(x) not in (*NUMBERS, Number)}
-        with _entered(recording, _enter_batch, (tuple(axes[i] for i in arrays),), [*arrays.values()]) as entered:
+        with _entered(recording, enter_batch, (tuple(axes[i] for i in arrays),), [*arrays.values()]) as entered:
             given = dict(zip(arrays, entered, strict=True))
             inner_args, inner_kwargs = trees.unflatten(tree, [given.get(i, x) for i, x in enumerate(leaves)])
             outputs, result_tree = trees.flatten(self._function(*inner_args, **inner_kwargs), opens_lists=True)
             out_axes = tuple(trees.spread_over(self._out_axes, result_tree, "out_axes"))
-            return trees.unflatten(result_tree, recording.add_several(_leave_batch, (out_axes,), outputs, len(outputs)))
+            return trees.unflatten(result_tree, recording.add_several(leave_batch, (out_axes,), outputs, len(outputs)))
 
 
 @dynamo_constant

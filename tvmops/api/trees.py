@@ -115,13 +115,10 @@ def spread_over(prefix: Any, tree: Tree, name: str) -> list[Any]:
     if tree[0] == "static":
         return []
     _, keys, children = tree
+    names = None if keys is None else set(keys)
     if not isinstance(prefix, tuple | list | dict):
         items = [prefix] * len(children)
-    elif (
-        isinstance(prefix, dict) != (keys is not None)
-        or len(prefix) != len(children)
-        or not set(keys or ()) <= set(prefix if keys else ())
-    ):
+    elif len(prefix) != len(children) or (set(prefix) if isinstance(prefix, dict) else None) != names:
         raise ValueError(
             f"{name} has {len(prefix)} items in a {type(prefix).__name__}, which do not match {keys or len(children)}"
         )

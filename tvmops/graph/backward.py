@@ -4,6 +4,7 @@ An adjoint keeps the shape of the result that it came from, its *domain*, and is
 backward pass of an elementwise chain is one more chain, with sums at its ends.
 """
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -35,10 +36,7 @@ def _summed(part: Contribution, shape: Value) -> Adjoint:
 
 
 def _total(contributions: Iterable[Contribution], shape: Value) -> Adjoint:
-    total, *rest = (_summed(each, shape) for each in contributions)
-    for part in rest:
-        total = total.plus(part)
-    return total
+    return functools.reduce(Adjoint.plus, (_summed(each, shape) for each in contributions))
 
 
 def _through_sum(node: Value, adjoint: Adjoint) -> Contribution:
@@ -49,10 +47,10 @@ def _through_sum(node: Value, adjoint: Adjoint) -> Contribution:
 
 
 def _through_relabel(node: Value, adjoint: Adjoint) -> Contribution:
+    (rule, undo), before = node.payload, node.args[1]
+
     def back(part: Value) -> Value:
-        return (
-            part if part.op == "constant" else nodes.relabel(part, node.args[1], node.payload[0], not node.payload[1])
-        )
+        return part if part.op == "constant" else nodes.relabel(part, before, rule, not undo)
 
     live = None if adjoint.live is None else back(adjoint.live)
     return Contribution(Adjoint(back(adjoint.value), live), nodes.relabelled_shapes(node)[0])
@@ -78,10 +76,9 @@ def gradients(seeds: Sequence[tuple[Value, Contribution]], wanted: Sequence[Valu
     def add(node: Value, new: Contribution) -> None:
         if node.digest in active:
             by_domain = pending.setdefault(node.digest, {})
-            earlier = by_domain.get(new.domain.digest)
-            by_domain[new.domain.digest] = (
-                Contribution(earlier.adjoint.plus(new.adjoint), new.domain) if earlier else new
-            )
+            if earlier := by_domain.get(new.domain.digest):
+                new = Contribution(earlier.adjoint.plus(new.adjoint), new.domain)
+            by_domain[new.domain.digest] = new
 
     for root, seed in seeds:
         add(root, seed)

@@ -43,10 +43,8 @@ def _safe_scale(z: Complex) -> Value:
     """A power of two that takes it away from both ends of the range, and never rounds a part."""
     form, x, y = z.real.format, abs(z.real), abs(z.imag)
     smaller, larger = select(x < y, x, y), select(x < y, y, x)
-    may_overflow, is_tiny = (
-        (larger >= 2.0**form.bias) & (smaller > 1.0),
-        larger < form.smallest_normal * 2.0**form.precision,
-    )
+    may_overflow = (larger >= 2.0**form.bias) & (smaller > 1.0)
+    is_tiny = larger < form.smallest_normal * 2.0**form.precision
     return select(may_overflow, 0.5, select(is_tiny, x.like(4.0**form.precision), 1.0))
 
 

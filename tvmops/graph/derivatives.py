@@ -38,6 +38,10 @@ def check_has_rule(op: str, is_complex: bool, position: int) -> None:
         )
 
 
+def once_more(multi_index: MultiIndex, component: int) -> MultiIndex:
+    return tuple(count + (at == component) for at, count in enumerate(multi_index))
+
+
 class Derivative(NamedTuple):
     op: str
     multi_index: MultiIndex
@@ -52,9 +56,8 @@ class Derivative(NamedTuple):
     @property
     def name(self) -> str:
         """Such as "j0 1" or "iv/single 0 1". Exported files hold these."""
-        tags = (
-            ["complex"] * self.is_complex + [str(self.component)] * bool(self.component) + ["single"] * self.is_single
-        )
+        tags = ["complex"] * self.is_complex + [str(self.component)] * bool(self.component)
+        tags += ["single"] * self.is_single
         return " ".join(["/".join([self.op, *tags]), *map(str, self.multi_index)])
 
     @staticmethod
@@ -135,8 +138,7 @@ def primitive_of(derivative: Derivative) -> Primitive:
             *others, by_real, by_imag = multi_index
             other = derivative._replace(multi_index=(*others, by_real + 1, by_imag), component=component ^ 1)(*values)
             return other if component % 2 else -other
-        higher = tuple(count + (i == position) for i, count in enumerate(multi_index))
-        return derivative._replace(multi_index=higher)(*values)
+        return derivative._replace(multi_index=once_more(multi_index, position))(*values)
 
     return Primitive(derivative.name, formula, tuple(functools.partial(by, i) for i in range(len(multi_index))))
 

@@ -1,17 +1,18 @@
 """Reverse mode, forward mode and batching of a function of traced values."""
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from ..scalar.formats import COMPLEX, FLOATS
 from ..scalar.reverse import Adjoint
 from ..scalar.value import Value, rewrite_all
 from . import nodes, shapes
 from .backward import Contribution, gradients
-from .promotion import INEXACT
 from .tracer import NOT_HOLOMORPHIC, Tracer, active_trace, lift, make_complex
 
 Flat: TypeAlias = Callable[[list[Tracer]], list[Tracer]]
+"""A function whose results are all floats or complex."""
 
 
 def _enter_level() -> int:
@@ -40,10 +41,10 @@ def _marked(x: Tracer, name: tuple[int, ...]) -> Tracer:
     return marked
 
 
-def enter_gradient(inputs: Sequence[Tracer]) -> list[Tracer]:
+def enter_gradient(*inputs: Any) -> list[Tracer]:
     level = _enter_level()
     active_trace().not_holomorphic.discard(level)
-    return [_marked(x, (level, i)) for i, x in enumerate(inputs)]
+    return [_marked(lift(x), (level, i)) for i, x in enumerate(inputs)]
 
 
 def _gradients(pairs: Iterable[tuple[Tracer, Tracer]], marked: Sequence[Tracer]) -> list[Value]:
@@ -88,40 +89,31 @@ def leave_gradient(
     return both[: len(results)], both[len(results) :]
 
 
-def pull_back(
-    function: Flat, inputs: Sequence[Tracer], dys: Callable[[list[Tracer]], Sequence[Tracer | None]]
-) -> tuple[list[Tracer], list[Tracer]]:
-    results = function(marked := enter_gradient(inputs))
-    return leave_gradient(marked, results, dys(results))
+def pull_back(function: Flat, inputs: Sequence[Tracer], dys: Sequence[Tracer]) -> list[Tracer]:
+    """The gradient by each input, from a dy for each result."""
+    marked = enter_gradient(*inputs)
+    return leave_gradient(marked, function(marked), dys)[1]
 
 
 def push_forward(function: Flat, inputs: Sequence[Tracer], tangents: Sequence[Tracer]) -> list[Tracer]:
     """The tangent of each result. It is the backward pass of the backward pass, which is linear in dy."""
-    results = [y for y in function(list(inputs)) if y.dtype_name in INEXACT]
-
-    def backward(dys: list[Tracer]) -> list[Tracer]:
-        remaining = iter(dys)
-        return pull_back(
-            function, inputs, lambda ys: [next(remaining) if y.dtype_name in INEXACT else None for y in ys]
-        )[1]
-
-    zeros = [y.with_value(lift(0.0).as_type(y.dtype_name)) for y in results]
-    return pull_back(backward, zeros, lambda _: tangents)[1]
+    zeros = [y.with_value(lift(0.0).as_type(y.dtype_name)) for y in function(list(inputs))]
+    return pull_back(functools.partial(pull_back, function, inputs), zeros, tangents)
 
 
-def enter_batch(inputs: Sequence[Tracer], in_axes: Sequence[int | None]) -> list[Tracer]:
-    level = _enter_level()
-    entered = [
-        x if axis is None else x.relabelled(("enter", level, axis)) for x, axis in zip(inputs, in_axes, strict=True)
-    ]
-    lengths = [shapes.level(x.term, level) for x, axis in zip(entered, in_axes, strict=True) if axis is not None]
+def enter_batch(in_axes: Sequence[int | None], *inputs: Any) -> list[Tracer]:
+    level, entered, lengths = _enter_level(), list(map(lift, inputs)), []
+    for place, axis in enumerate(in_axes):
+        if axis is not None and not entered[place].forms:  # a Python number has no axis
+            entered[place] = entered[place].relabelled(("enter", level, axis))
+            lengths.append(shapes.level(entered[place].term, level))
     if not lengths:
         raise ValueError("vmap needs at least one array with an axis to map")
     active_trace().mapped[level] = shapes.joint(*lengths)
     return entered
 
 
-def leave_batch(results: Sequence[Tracer], out_axes: Sequence[int | None]) -> list[Tracer]:
+def leave_batch(out_axes: Sequence[int | None], *results: Any) -> list[Tracer]:
     trace = active_trace()
     length, level = trace.mapped[trace.depth - 1], leave_level()
 
@@ -132,4 +124,4 @@ def leave_batch(results: Sequence[Tracer], out_axes: Sequence[int | None]) -> li
             raise ValueError("out_axes is None for a result that depends on the mapped axis")
         return y
 
-    return [leave(y, axis) for y, axis in zip(results, out_axes, strict=True)]
+    return [leave(lift(y), axis) for y, axis in zip(results, out_axes, strict=True)]

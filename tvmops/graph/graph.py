@@ -35,6 +35,8 @@ class Graph:
         self.operands, self.results = tuple(operands), tuple(results)
         """Each is a spread node, which pairs a value with its shape term."""
         self.result_dtypes = tuple(result.dtype for result in results)
+        self.inexact = [at for at, dtype in enumerate(self.result_dtypes) if dtype in INEXACT]
+        """The places of the results that have gradients."""
         self.is_complex = any(dtype in COMPLEX for dtype in (*(x.dtype for x in operands), *self.result_dtypes))
         self.stored_vjp: Graph | None = None
         """For a precompiled graph, the backward pass to all `differentiable` operands. Any other is a part of it."""
@@ -135,26 +137,37 @@ class Graph:
                 self.cache[key] = finish(trace, body([trace.declared(*operand) for operand in operands]))[0]
         return self.cache[key]
 
-    def _varying(self, operands: list[Tracer], wanted: Sequence[int]) -> Callable[[list[Tracer]], list[Tracer]]:
-        def function(chosen: list[Tracer]) -> list[Tracer]:
-            replaced = dict(zip(wanted, chosen, strict=True))
-            return self.inline([replaced.get(i, operand) for i, operand in enumerate(operands)])
+    def _derivative(
+        self, rule: Callable[..., list[Tracer]], wanted: Sequence[int], seeds: Sequence[Operand], switches: int = 0
+    ) -> "Graph":
+        """`pull_back` or `push_forward` as a graph. It takes this one's operands, the seeds, and then any switches."""
+        start, end = len(self.operands), len(self.operands) + len(seeds)
 
-        return function
+        def body(inputs: list[Tracer]) -> list[Tracer]:
+            def function(varying: list[Tracer]) -> list[Tracer]:
+                replaced = dict(zip(wanted, varying, strict=True))
+                results = self.inline([replaced.get(i, x) for i, x in enumerate(inputs[:start])])
+                ys = [results[at] for at in self.inexact]
+                return [where(switch, y, 0) for switch, y in zip(inputs[end:], ys, strict=True)] if switches else ys
+
+            return rule(function, [inputs[i] for i in wanted], inputs[start:end])
+
+        operands = [*self.operands, *seeds, *[Operand("float32")] * switches]
+        return self._derived((rule, switches, *wanted), operands, body)
+
+    @cached_property
+    def _cotangents(self) -> list[Operand]:
+        return [Operand(self.result_dtypes[at]) for at in self.inexact]
+
+    def _part_of(self, stored: "Graph | None", wanted: Sequence[int]) -> "Graph | None":
+        """The wanted gradients of a stored backward pass, if it has them all."""
+        if (key := (stored, *wanted)) not in self.cache and stored and set(wanted) <= set(self.differentiable):
+            self.cache[key] = stored.only([self.differentiable.index(i) for i in wanted])
+        return self.cache.get(key)
 
     def vjp(self, wanted: Sequence[int]) -> "Graph":
         """Takes the operands and a cotangent for each inexact result, and gives the gradient by each wanted operand."""
-        key, count = ("vjp", *wanted), len(self.operands)
-        if self.stored_vjp is not None and key not in self.cache and set(wanted) <= set(self.differentiable):
-            self.cache[key] = self.stored_vjp.only([self.differentiable.index(i) for i in wanted])
-
-        def body(inputs: list[Tracer]) -> list[Tracer]:
-            remaining = iter(inputs[count:])
-            dys = [next(remaining) if dtype in INEXACT else None for dtype in self.result_dtypes]
-            return pull_back(self._varying(inputs[:count], wanted), [inputs[i] for i in wanted], lambda _: dys)[1]
-
-        cotangents = [Operand(dtype) for dtype in self.result_dtypes if dtype in INEXACT]
-        return self._derived(key, [*self.operands, *cotangents], body)
+        return self._part_of(self.stored_vjp, wanted) or self._derivative(pull_back, wanted, self._cotangents)
 
     def vjp_through(self, used: Sequence[int], wanted: Sequence[int]) -> tuple["Graph", Sequence[int], list[float]]:
         """The backward pass from only the `used` results. A zero cotangent would not do, since 0 * inf is NaN.
@@ -162,51 +175,25 @@ class Graph:
         Returns (graph, results, switches). Call the graph with this one's operands, then a cotangent for each of
         `results` (zeros for an unused one), then the numbers in `switches`.
         """
-        floats = [at for at, dtype in enumerate(self.result_dtypes) if dtype in INEXACT]
-        if list(used) == floats:
+        if list(used) == self.inexact:
             return self.vjp(wanted), used, []
-        if self.switched_vjp is not None and set(wanted) <= set(self.differentiable):
-            if (key := ("switched vjp", *wanted)) not in self.cache:
-                self.cache[key] = self.switched_vjp.only([self.differentiable.index(i) for i in wanted])
-            return self.cache[key], floats, [float(at in used) for at in floats]
+        if switched := self._part_of(self.switched_vjp, wanted):
+            return switched, self.inexact, [float(at in used) for at in self.inexact]
         if (key := ("with results", *used)) not in self.cache:
             self.cache[key] = from_text(Graph(self.operands, [self.results[at] for at in used]).text)
         return self.cache[key].vjp(wanted), used, []
 
-    def _with_switches(self, floats: Sequence[str]) -> "Graph":
-        count = len(self.operands)
-
-        def body(inputs: list[Tracer]) -> list[Tracer]:
-            dys, switches = inputs[count : count + len(floats)], inputs[count + len(floats) :]
-            varying = self._varying(inputs[:count], self.differentiable)
-
-            def switched(chosen: list[Tracer]) -> list[Tracer]:
-                results = [y for y in varying(chosen) if y.dtype_name in INEXACT]
-                return [where(switch, y, 0) for switch, y in zip(switches, results, strict=True)]
-
-            return pull_back(switched, [inputs[i] for i in self.differentiable], lambda _: list(dys))[1]
-
-        operands = [*self.operands, *map(Operand, floats), *[Operand("float32")] * len(floats)]
-        return self._derived("with switches", operands, body)
-
     def jvp(self, wanted: Sequence[int]) -> "Graph":
         """Takes the operands and a tangent for each wanted one, and gives the tangent of each inexact result."""
-        count = len(self.operands)
-
-        def body(inputs: list[Tracer]) -> list[Tracer]:
-            return push_forward(self._varying(inputs[:count], wanted), [inputs[i] for i in wanted], inputs[count:])
-
-        return self._derived(("jvp", *wanted), [*self.operands, *(self.operands[i] for i in wanted)], body)
+        return self._derivative(push_forward, wanted, [self.operands[i] for i in wanted])
 
     def batched(self, in_axes: Sequence[int | None]) -> "Graph":
         """Mapped over an axis of some operands. Each result has that axis first."""
         operands = [
             each if axis is None else Operand(each.dtype) for each, axis in zip(self.operands, in_axes, strict=True)
         ]
-        key, out_axes = ("batched", *in_axes), [0] * len(self.results)
-        return self._derived(
-            key, operands, lambda inputs: leave_batch(self.inline(enter_batch(inputs, in_axes)), out_axes)
-        )
+        key, leave = ("batched", *in_axes), functools.partial(leave_batch, [0] * len(self.results))
+        return self._derived(key, operands, lambda inputs: leave(*self.inline(enter_batch(in_axes, *inputs))))
 
     def only(self, chosen: Sequence[int]) -> "Graph":
         """Some of the results, from the same kernels."""
@@ -222,11 +209,11 @@ class Graph:
     def with_backward_pass(self) -> "Graph":
         """A copy for export, with its backward pass stored, and its kernels fixed as they are now."""
         graph = Graph(self.operands, self.results, self.program)
-        floats = [dtype for dtype in self.result_dtypes if dtype in INEXACT]
-        if self.differentiable and floats:
-            graph.stored_vjp = self.vjp(self.differentiable).only(range(len(self.differentiable)))
-        if self.differentiable and len(floats) > 1:
-            graph.switched_vjp = self._with_switches(floats).only(range(len(self.differentiable)))
+        wanted, count = self.differentiable, len(self.inexact)
+        if wanted and count:
+            graph.stored_vjp = self.vjp(wanted).only(range(len(wanted)))
+        if wanted and count > 1:
+            graph.switched_vjp = self._derivative(pull_back, wanted, self._cotangents, count).only(range(len(wanted)))
         return graph
 
 

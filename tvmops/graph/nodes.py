@@ -66,6 +66,11 @@ def keeps(op: str, k: Value, shape: Value) -> Value:
     return Value("keeps", "bool", (k, shape), op)
 
 
+def with_first(node: Value, first: Value, dtype: str | None = None) -> Value:
+    """The node with another first argument, and by default with that argument's type."""
+    return Value(node.op, dtype or first.dtype, (first, *node.args[1:]), node.payload)
+
+
 def data_of(node: Value) -> Sequence[Value]:
     """The operands that are not shapes."""
     return [arg for arg in node.args if arg.dtype != SHAPE]

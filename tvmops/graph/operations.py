@@ -12,23 +12,19 @@ from ..scalar.value import is_nan, select
 from . import nodes, shapes
 from .derivatives import Derivative, components_of
 from .promotion import INEXACT, INTEGERS
-from .tracer import (
-    NOT_HOLOMORPHIC,
-    Tracer,
-    call_derivative,
-    check_real,
-    clamped,
-    combined,
-    common_type,
-    lift,
-    make_complex,
-)
+from .tracer import NOT_HOLOMORPHIC, Tracer, call_derivative, clamped, combined, common_type, lift, make_complex
+
+
+def _check_real(subject: str, *operands: Tracer) -> None:
+    for x in operands:
+        if x.is_complex:
+            raise TypeError(f"{subject} does not support the type {x.dtype_name}")
 
 
 def _type_of_call(op: str, arguments: Sequence[Tracer]) -> str:
     """The type that an eager call promotes its arrays to. An integer order has no say in it."""
     signature = OPERATORS[op].signature
-    check_real(op, *(arguments[:-1] if signature.complex else arguments))
+    _check_real(op, *(arguments[:-1] if signature.complex else arguments))
     is_integer_order = signature.orders is not None and arguments[0].dtype_name not in FLOATS
     dtype = common_type(arguments[is_integer_order:], floating=True)
     return dtype if dtype in signature.dtypes else arguments[0].trace.promotion.default_float
@@ -76,10 +72,8 @@ def _triangle(op: str, mode: str, operands: Sequence[Tracer], k: Tracer) -> Trac
     return combined(value, dtype, [*operands, k])
 
 
-def operator_call(op: str, mode: str, operands: Sequence[Any], out: Any, k: Any = None) -> Any:
+def operator_call(op: str, mode: str, operands: Sequence[Any], k: Any = None) -> Any:
     """A tracer, or a tuple of them for an operator with several results."""
-    if out is not None:
-        raise TypeError("out= cannot be used in a traced function; return the result")
     signature, arguments = OPERATORS[op].signature, [lift(operand) for operand in operands]
     x = arguments[0]
     if signature.keeps:
@@ -141,7 +135,7 @@ def _chosen_type(sides: Sequence[Tracer]) -> str:
 
 def _extreme(first: Any, second: Any, largest: bool) -> Tracer:
     operands = [lift(first), lift(second)]
-    check_real("maximum" if largest else "minimum", *operands)
+    _check_real("maximum" if largest else "minimum", *operands)
     dtype = _chosen_type(operands)
     a, b = (operand.as_type(dtype) for operand in operands)
     if dtype == "bool":

@@ -54,13 +54,10 @@ class ReadKind(NamedTuple):
 
 def fusion_of(reads: Sequence[Value], results: Sequence[Value]) -> Value:
     """What a kernel is compiled from: each result's formula, in which parameter i is read i, and the reads' kinds."""
-    leaves = map(innermost, reads)
-    kinds = (
-        ReadKind(
-            "index" if x.op in VIRTUAL else x.dtype, x.op in ("number", "count"), x.op if x.op in nodes.PARTS else None
-        )
-        for x in leaves
-    )
+    kinds = []
+    for leaf in map(innermost, reads):
+        part = leaf.op if leaf.op in nodes.PARTS else None
+        kinds.append(ReadKind("index" if leaf.op in VIRTUAL else leaf.dtype, leaf.op in ("number", "count"), part))
     return Value("fusion", "void", results, tuple(kinds))
 
 
@@ -97,7 +94,7 @@ class Program(NamedTuple):
         def retyped(read: Value) -> Value:
             if read.op != "relabel":
                 return Value(read.op, dtypes[read.payload], payload=read.payload) if read.op == "parameter" else read
-            return Value(read.op, (inner := retyped(read.args[0])).dtype, (inner, read.args[1]), read.payload)
+            return nodes.with_first(read, retyped(read.args[0]))
 
         stages = (stage._replace(reads=tuple(map(retyped, stage.reads))) for stage in self.stages)
         return Program(tuple(stages), self.results)
@@ -122,13 +119,8 @@ class Program(NamedTuple):
     @property
     def nodes(self) -> list[Value]:
         stages = [
-            Value(
-                "stage",
-                "void",
-                (stage.domain, *stage.reads, *stage.writes),
-                (symbol_of(stage.fusion), len(stage.reads)),
-            )
-            for stage in self.stages
+            Value("stage", "void", (domain, *reads, *writes), (symbol_of(fusion), len(reads)))
+            for fusion, domain, reads, writes in self.stages
         ]
         return [*stages, *self.results]
 
@@ -160,9 +152,7 @@ class _Draft:
 def _for_halves(value: Value, dtype: str, depth: int = 0) -> Value:
     """An operator applied directly to halves uses its eager kernel's shorter polynomials, to give the same bits."""
     if depth < _MOST_VIEWS and (value.op == "relabel" or (value.op == "sum" and value.args[0].op == "mul")):
-        return Value(
-            value.op, value.dtype, (_for_halves(value.args[0], dtype, depth + 1), *value.args[1:]), value.payload
-        )
+        return nodes.with_first(value, _for_halves(value.args[0], dtype, depth + 1))
 
     def is_raw(x: Value) -> bool:
         x = innermost(x)
@@ -209,7 +199,8 @@ class _Cutter:
             cost = (_PRIMITIVE_COST if node.op == "primitive" else 1) + sum(self._costs[x.digest] for x in operands)
             self._costs[node.digest] = 0 if ends else min(cost, _WORTH_STORING)
         self.results = tuple(
-            self._add_result(*parts, result.dtype) for parts, result in zip(peeled, results, strict=True)
+            _under(chain, self._add(value, shape, result.dtype))
+            for (value, shape, chain), result in zip(peeled, results, strict=True)
         )
         self._add_ends()
 
@@ -239,9 +230,6 @@ class _Cutter:
             drafts.append(_Draft(domain))
         drafts[-1].roots.append(_Root(value, buffer, kind))
         return buffer
-
-    def _add_result(self, value: Value, shape: Value, chain: Chain, dtype: str) -> Value:
-        return _under(chain, self._add(value, shape, dtype))
 
     def _add_ends(self) -> None:
         computed = [root.value for drafts in self._drafts.values() for draft in drafts for root in draft.roots]
@@ -341,7 +329,7 @@ def _as_read(node: Value) -> Value | None:
 def _under(chain: Chain, leaf: Value) -> Value:
     if leaf.op not in ("number", "count"):
         for node in reversed(chain):
-            leaf = Value("relabel", leaf.dtype, (leaf, node.args[1]), node.payload)
+            leaf = nodes.with_first(node, leaf)
     return leaf
 
 

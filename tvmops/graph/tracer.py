@@ -12,18 +12,7 @@ import numpy as np
 from ..abi.dtypes import dtype_name
 from ..ops.signature import MultiIndex
 from ..scalar.complex import Complex
-from ..scalar.formats import (
-    COMPLEX,
-    FLOATS,
-    FORMATS,
-    HALVES,
-    SIGNED,
-    UNSIGNED,
-    complex_dtype,
-    compute_dtype,
-    real_dtype,
-    width,
-)
+from ..scalar.formats import COMPLEX, FLOATS, HALVES, SIGNED, UNSIGNED, complex_dtype, compute_dtype, real_dtype, width
 from ..scalar.value import Value, constant, in_order, select
 from . import nodes, shapes
 from .complex_formulas import MOST_MULTIPLIED
@@ -184,12 +173,6 @@ def lift(value: Any) -> "Tracer":
     return trace.literal(value) if isinstance(value, int | float) else trace.capture(value)
 
 
-def check_real(subject: str, *operands: "Tracer") -> None:
-    for x in operands:
-        if x.is_complex:
-            raise TypeError(f"{subject} does not support the type {x.dtype_name}")
-
-
 def make_complex(real: Any, imag: Any) -> Any:
     """From two tracers of one shape, or from two numbers when a tape is played on a call's own values."""
     if type(real) is not Tracer and type(imag) is not Tracer and ACTIVE.get() is None:
@@ -200,10 +183,8 @@ def make_complex(real: Any, imag: Any) -> Any:
     value = nodes.from_parts(*(x.as_type(real_dtype(dtype)) for x in parts))
     result = Tracer(value, shapes.joint(a.term, b.term), dtype, a.weak and b.weak)
     if a.forms and b.forms:
-        result.forms, result.number_parts = (
-            {"complex128": nodes.from_parts(*(x.as_type("float64") for x in parts))},
-            parts,
-        )
+        result.forms = {"complex128": nodes.from_parts(*(x.as_type("float64") for x in parts))}
+        result.number_parts = parts
     return result
 
 
@@ -239,7 +220,7 @@ def _arithmetic(function: Callable[[Value, Value], Value], a: Value, b: Value) -
         if function is operator.sub:
             raise TypeError("booleans cannot be subtracted or negated; use ^ or ~")
         return a | b if function is operator.add else a & b
-    return function(a, b) if a.dtype in FORMATS else function(a.bits, b.bits).view(a.dtype)  # unsigned, so as to wrap
+    return function(a, b) if a.dtype in FLOATS else function(a.bits, b.bits).view(a.dtype)  # unsigned, so as to wrap
 
 
 def _among_numbers(function: Callable[[Value, Value], Value], a: "Tracer", b: "Tracer") -> "Tracer":
@@ -481,7 +462,7 @@ class Tracer(Traced):
     def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> "Tracer":
         from .operations import operator_call
 
-        return operator_call(op, mode, operands, out, *whole_numbers)
+        return operator_call(op, mode, operands, *whole_numbers)  # `out` was refused when the call was recorded
 
     def with_value(self, value: Value, term: Value | None = None) -> "Tracer":
         return Tracer(value, self.term if term is None else term, self.dtype_name, self.weak)

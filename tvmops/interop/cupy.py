@@ -22,10 +22,6 @@ from ..runtime.task import Task
 from .uploads import Uploads
 
 
-def _current_stream() -> int:
-    return cupy.cuda.get_current_stream().ptr
-
-
 def _upload(array: np.ndarray) -> cupy.ndarray:
     copy = cupy.asarray(np.array(array, dtype_named(dtype_name(array.dtype)), order="C"))
     cupy.cuda.get_current_stream().synchronize()
@@ -40,7 +36,6 @@ def _uploads(device: int) -> Uploads:
 class CuPy(NumPyLike, AddressedLibrary):
     name = "CuPy"
     array_type = cupy.ndarray
-    has_views = True
     address_of = attrgetter("data.ptr")
 
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
@@ -91,10 +86,7 @@ class CuPy(NumPyLike, AddressedLibrary):
         return tuple(layouts)
 
     def place_of(self, array: cupy.ndarray) -> Place:
-        return Place("cuda", array.device.id, _current_stream)
-
-    def check_out(self, out: cupy.ndarray, x: cupy.ndarray) -> None:
-        self.accept(out, x)
+        return Place("cuda", array.device.id, lambda: cupy.cuda.get_current_stream().ptr)
 
     def run(self, task: Task, inputs: Sequence[cupy.ndarray], outs: Sequence[Any]) -> list[cupy.ndarray]:
         x, model = inputs[0], next((array for array in inputs if array.shape == task.shape), None)
@@ -116,9 +108,6 @@ class CuPy(NumPyLike, AddressedLibrary):
 
     def allocator(self, shape: tuple[int, ...], dtype: str, model: cupy.ndarray) -> Callable[[], cupy.ndarray]:
         return functools.partial(cupy.empty, shape, dtype_named(dtype))
-
-    def empty(self, shape: tuple[int, ...], dtype: str, beside: cupy.ndarray) -> cupy.ndarray:
-        return self.allocator(shape, dtype, beside)()
 
     def transposed(self, array: cupy.ndarray, shape: tuple[int, ...], axes: Sequence[int]) -> cupy.ndarray:
         return (array if array.shape == shape else cupy.broadcast_to(array, shape)).transpose(tuple(axes))

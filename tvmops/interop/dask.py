@@ -152,9 +152,8 @@ class Dask(Wrapper):
     def take_over_graph(self, graph: Graph, operands: Sequence[Any]) -> list[Any]:
         operands = self._lazy(operands)
         shapes = [np.shape(each) for each in operands]
-        result, *others = set(
-            graph.result_shapes([[-1 if math.isnan(length) else length for length in own] for own in shapes])
-        )
+        lengths = [[-1 if math.isnan(length) else length for length in own] for own in shapes]
+        result, *others = set(graph.result_shapes(lengths))
         if graph.is_pointwise and not others and _spans(result, shapes):
             meta = _meta(operands, len(result), bool)
             lists = _pointwise(functools.partial(run_unwrapped, graph), "tvmops", operands, meta)

@@ -21,13 +21,9 @@ _VECTORS = (pd.Series, pd.Index, ExtensionArray)
 
 
 def _dtypes(operand: Any) -> set[Any]:
-    return (
-        set(operand.dtypes)
-        if isinstance(operand, pd.DataFrame)
-        else {operand.dtype}
-        if isinstance(operand, _VECTORS)
-        else set()
-    )
+    if isinstance(operand, pd.DataFrame):
+        return set(operand.dtypes)
+    return {operand.dtype} if isinstance(operand, _VECTORS) else set()
 
 
 def _is_nullable(operand: Any) -> bool:
@@ -145,9 +141,8 @@ def _like(series: pd.Series, result: Any) -> pd.Series:
 
 def _gained_nan(operand: Any, aligned: Any) -> bool:
     """Whether aligning put NaN among integers or booleans, which a graph that was traced for them cannot take."""
-    return (
-        isinstance(operand, _LABELLED) and _common_type(operand).kind in "biu" and _dtypes(operand) != _dtypes(aligned)
-    )
+    is_integer = isinstance(operand, _LABELLED) and _common_type(operand).kind in "biu"
+    return is_integer and _dtypes(operand) != _dtypes(aligned)
 
 
 def _nullable(operand: Any) -> Any:
@@ -209,9 +204,8 @@ class Pandas(Wrapper):
         self.check_holds(operands)
         given, operands = operands, self.aligned(operands)
         if any(map(_gained_nan, given, operands)):
-            operands = self.aligned(
-                [_nullable(x) if _gained_nan(x, y) else x for x, y in zip(given, operands, strict=True)]
-            )
+            nullable = [_nullable(x) if _gained_nan(x, y) else x for x, y in zip(given, operands, strict=True)]
+            operands = self.aligned(nullable)
         arrays = [_bare(each) for each in operands]
         labels = Labels([
             [(place, axis) if library_of(each) is self else None for axis in range(np.ndim(each))]

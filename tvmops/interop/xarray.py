@@ -96,11 +96,8 @@ def _run_graph(graph: Graph, operands: Sequence[Any]) -> list[Any]:
             raise ValueError(f"the result would have a dimension twice: {own_dims}")
         data = result[tuple(0 if gap else slice(None) for gap in gaps)] if any(gaps) else result
         variable = xr.Variable(own_dims, data, _kept_attrs(named))
-        if not labelled:
-            return variable
-        return xr.DataArray(
-            variable, coords.drop_dims([dim for dim in coords.dims if dim not in known]).coords, name=name
-        )
+        kept = coords.drop_dims([dim for dim in coords.dims if dim not in known]).coords
+        return xr.DataArray(variable, kept, name=name) if labelled else variable
 
     return list(map(wrapped, run_unwrapped(graph, *arrays), labels.of_results(graph)))
 

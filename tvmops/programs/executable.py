@@ -103,8 +103,8 @@ class Executable:
         sizes, shapes = self._measured(tuple(tuple(array.shape) for array in arrays), scalars)
         values = dict(enumerate(arrays))
 
-        def argument(number: int, dtype: str) -> Any:
-            return memory.flat(values[number] if math.prod(shapes[number]) else memory.empty((1,), dtype), dtype)
+        def argument(number: int, dtype: str) -> tuple[Any, str]:
+            return values[number] if math.prod(shapes[number]) else memory.empty((1,), dtype), dtype
 
         for launch in self._launches:
             *_, result = launch.arrays
@@ -181,7 +181,7 @@ def compile(inputs: Sequence[Any], outputs: Sequence[Tensor], target: str = "cpu
     `inputs` are placeholders, and integer variables that no shape determines.
     """
     inputs, outputs = ([each] if isinstance(each, te.Tensor) else each for each in (inputs, outputs))
-    program = Executable(inputs, outputs, _target_named(target.strip().lower()))
+    program = Executable(inputs, outputs, _target_named(target))
     if program.unit.functions:
         program.library = _loaded(program.unit)
     return program

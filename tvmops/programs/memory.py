@@ -35,11 +35,9 @@ class HostMemory:
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return empty_aligned(shape, dtype_named(dtype))
 
-    def flat(self, array: Any, dtype: str) -> Any:
-        return array.reshape(-1).view(dtype)
-
-    def launch(self, kernel: Compiled, arrays: Sequence[Any], sizes: Sequence[int]) -> None:
-        kernel(*map(exported, arrays), *sizes)
+    def launch(self, kernel: Compiled, arrays: Sequence[tuple[Any, str]], sizes: Sequence[int]) -> None:
+        """Each array comes with the type that the kernel views it as."""
+        kernel(*(exported(array.reshape(-1).view(dtype)) for array, dtype in arrays), *sizes)
 
     def result(self, array: Any) -> Any:
         return array
@@ -69,8 +67,7 @@ class LibraryMemory(HostMemory):
     """The arrays of a library that can launch kernels, on their own device and stream."""
 
     def ready(self, array: Any) -> Any:
-        layout = self.library.layout_of(array)
-        if layout.is_contiguous() and layout.address % layout.itemsize == 0:
+        if self.library.layout_of(array).is_ready():
             return array
         copy = self.empty(tuple(array.shape), self.library.dtype_of(array))
         self.library.copy(array, copy)
@@ -79,13 +76,10 @@ class LibraryMemory(HostMemory):
     def empty(self, shape: tuple[int, ...], dtype: str) -> Any:
         return self.library.empty(shape, dtype, self.leader)
 
-    def flat(self, array: Any, dtype: str) -> Any:
-        return array, Slot(dtype, (math.prod(array.shape),))
-
-    def launch(self, kernel: Compiled, arrays: Sequence[Any], sizes: Sequence[int]) -> None:
+    def launch(self, kernel: Compiled, arrays: Sequence[tuple[Any, str]], sizes: Sequence[int]) -> None:
         place = self.library.place_of(self.leader)
-        addresses = [self.library.address_of(array) for array, _ in arrays]
-        bind(kernel, place, [*(slot for _, slot in arrays), *sizes])(place.stream(), *addresses)
+        slots = [Slot(dtype, (math.prod(array.shape),)) for array, dtype in arrays]
+        bind(kernel, place, [*slots, *sizes])(place.stream(), *(self.library.address_of(x) for x, _ in arrays))
 
 
 class CuPyMemory(LibraryMemory):
@@ -117,7 +111,7 @@ _KINDS = {"NumPy": HostMemory, "JAX": JaxMemory, "PyTorch": TorchMemory, "CuPy":
 
 
 def memory_for(arrays: Sequence[Any], target: Target) -> HostMemory:
-    library, leader = library_for(arrays or [None])
+    library, leader = library_for(arrays)
     if library.name not in _KINDS:
         raise TypeError(f"a program takes arrays of {', '.join(_KINDS)}, not of {library.name}")
     memory = _KINDS[library.name](library, leader)

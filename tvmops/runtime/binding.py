@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from ..abi import ffi
 from ..abi.errors import TvmopsError
 from .modules import Compiled, chosen_modules
 
@@ -40,19 +41,15 @@ def _binder(device: str) -> Callable[..., Compiled]:
 
 def bind(kernel: Compiled, place: Place, arguments: Sequence[Any]) -> Compiled:
     """A function of a stream and a value for each `Slot`. The other arguments are constants."""
-    from ..abi.ffi import tvm_ffi
-
     pairs: list[Any] = []
     for argument in arguments:
         if isinstance(argument, Slot):
-            pairs += _ffi_dtype(argument.dtype), None if argument.shape is None else tvm_ffi.Shape(argument.shape)
+            pairs += _ffi_dtype(argument.dtype), None if argument.shape is None else ffi.tvm_ffi.Shape(argument.shape)
         else:
             pairs += None, argument
-    return _binder(place.device)(kernel, tvm_ffi.device(place.device, place.number), *pairs)
+    return _binder(place.device)(kernel, ffi.tvm_ffi.device(place.device, place.number), *pairs)
 
 
 @functools.cache
 def _ffi_dtype(name: str) -> Any:
-    from ..abi.ffi import tvm_ffi
-
-    return tvm_ffi.dtype(name)
+    return ffi.tvm_ffi.dtype(name)

@@ -41,9 +41,8 @@ def array_types(kernel: Kernel) -> ArrayTypes:
     dtypes = tuple(map(dtype_named, kernel.input_dtypes + kernel.result_dtypes))
     storages = tuple(map(np.dtype, storages_of(kernel)))
     sizes = max(dtype.itemsize for dtype in dtypes), len(kernel.result_dtypes)
-    return ArrayTypes(
-        dtypes, storages, *sizes, ArrayTypes(dtypes[1:], storages[1:], *sizes) if kernel.takes_order else None
-    )
+    without_order = ArrayTypes(dtypes[1:], storages[1:], *sizes) if kernel.takes_order else None
+    return ArrayTypes(dtypes, storages, *sizes, without_order)
 
 
 def layout_of(array: np.ndarray) -> Layout:

@@ -63,7 +63,7 @@ def _run_block(
     spare = {} if any(map(written[0].may_overlap, read)) else {kernel.result_dtypes[0]: results[0]}
     arguments = list(lone_order)
     for array, layout, dtype in zip(inputs, read, kernel.input_dtypes[len(lone_order) :], strict=True):
-        if _clashes(layout, written) or not _is_ready(layout) or library.dtype_of(array) != dtype:
+        if _clashes(layout, written) or not layout.is_ready() or library.dtype_of(array) != dtype:
             arguments.append(spare.pop(dtype) if dtype in spare else library.empty(task.shape, dtype, outs[0]))
             library.copy(array, arguments[-1])
         else:
@@ -79,8 +79,4 @@ def _clashes(read: Layout, written: Sequence[Layout]) -> bool:
 
 
 def _suits(library: AddressedLibrary, array: Any, dtype: str) -> bool:
-    return library.dtype_of(array) == dtype and _is_ready(library.layout_of(array))
-
-
-def _is_ready(layout: Layout) -> bool:
-    return layout.is_contiguous() and layout.address % layout.itemsize == 0
+    return library.dtype_of(array) == dtype and library.layout_of(array).is_ready()

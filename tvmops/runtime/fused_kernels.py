@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..abi import ffi
 from ..abi.digests import digest, file_digest
 from ..abi.disk_cache import cache_folder, mark_used, prune, size_limit
 from ..abi.errors import TvmopsError
@@ -36,6 +37,10 @@ def forget(symbols: Collection[str]) -> None:
     """So that these kernels are looked up again, after tuning."""
     for key in [key for key in list(_loaded) if key[1] in symbols]:
         _loaded.pop(key, None)
+
+
+def _exported(symbol: str, device: str) -> Compiled | None:
+    return exported[device, symbol]().get_function(symbol) if (device, symbol) in exported else None
 
 
 def _shipped(symbol: str, device: str) -> Compiled | None:
@@ -91,11 +96,9 @@ def _library_path(fusions: dict[str, Value], target: Target, tuned: dict[str, An
 
 
 def _cached_library(fusions: dict[str, Value], device: str, tuned: dict[str, Any]) -> Any:
-    from ..abi.ffi import tvm_ffi
-
     path = _library_path(fusions, best_target(device), tuned)
     try:
-        return tvm_ffi.load_module(path)
+        return ffi.tvm_ffi.load_module(path)
     except RuntimeError as error:
         raise TvmopsError(f"the compiled function in {path} does not load: {error}") from error
 
@@ -129,11 +132,7 @@ def kernels_of(stages: Sequence[Stage], device: str) -> list[Compiled]:
     for symbol, stage in zip(symbols, stages, strict=True):
         if (device, symbol) in _loaded:
             continue
-        if kernel := _tuned(symbol, stage.fusion, device) or (
-            exported[device, symbol]().get_function(symbol)
-            if (device, symbol) in exported
-            else _shipped(symbol, device)
-        ):
+        if kernel := _tuned(symbol, stage.fusion, device) or _exported(symbol, device) or _shipped(symbol, device):
             _loaded[device, symbol] = kernel
         elif isinstance(stage.fusion, Value):
             missing.append(symbol)

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, TypeVar
 
+from ..abi import ffi
 from ..abi.launch_table import FINISH
 from ..graph.graph import Graph
 from ..graph.plan import Buffer, Launch, Layout, plan_of
@@ -18,16 +19,14 @@ _Runner = TypeVar("_Runner", bound="Runner")
 
 
 def _in_pieces(kernel: Compiled, launch: Launch, pace: Pace) -> Compiled:
-    from ..abi.ffi import tvm_ffi
-
     tables: dict[int, list[Any]] = {}
-    finish = tvm_ffi.Array(launch.table + FINISH)
+    finish = ffi.tvm_ffi.Array(launch.table + FINISH)
 
     def run(whole: Any, *arguments: Any) -> None:
         threads, size = pace.split(launch.places, 4)
         if threads not in tables:
-            pieces = list(launch.pieces(size, threads))
-            tables[threads] = [tvm_ffi.Array(launch.table + piece) for piece in pieces] if len(pieces) > 1 else [whole]
+            pieces = [ffi.tvm_ffi.Array(launch.table + piece) for piece in launch.pieces(size, threads)]
+            tables[threads] = pieces if len(pieces) > 1 else [whole]
         parts = tables[threads]
 
         def run_piece(number: int) -> None:
@@ -41,7 +40,7 @@ def _in_pieces(kernel: Compiled, launch: Launch, pace: Pace) -> Compiled:
 
 
 class Runner:
-    """Runs a graph on operands of fixed layouts. As it stands, it hands them to tvm-ffi as they are.
+    """Runs a graph on operands of fixed layouts. Unless a subclass converts them, tvm-ffi gets them as they are.
 
     Its function `run` takes the operands and gives the results. It is written out, as an operator's fast path is:
 
@@ -84,12 +83,10 @@ class Runner:
         _runners.add(self)
 
     def load_kernels(self) -> None:
-        from ..abi.ffi import tvm_ffi
-
         self.symbols = [symbol_of(stage.fusion) for stage in self._stages]
         self.kernels = kernels_of(self._stages, self._device)
         for number, launch in enumerate(self.plan.launches):
-            self._names[f"table{number}"] = table = tvm_ffi.Array(launch.table)
+            self._names[f"table{number}"] = table = ffi.tvm_ffi.Array(launch.table)
             self._names[f"kernel{number}"] = self._prepared(self.kernels[launch.stage], launch, table)
 
     def _prepared(self, kernel: Compiled, launch: Launch, table: Any) -> Compiled:

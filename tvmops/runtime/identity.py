@@ -32,12 +32,6 @@ def has_slow_divider(name: str | None = None) -> bool:
     return "intel" in (name or known_device_name("cpu") or "").lower()
 
 
-def _cpu_name() -> str:
-    facts = _cpu_facts()
-    numbers = ", ".join(f"{key.split()[-1]} {facts[key]}" for key in _CPU_NUMBERS if key in facts)
-    return f"{cpu_model()} ({numbers})"
-
-
 def gpu_name(model: str, capability: str) -> str:
     return f"{model} (sm_{capability.replace('.', '')})"
 
@@ -45,7 +39,9 @@ def gpu_name(model: str, capability: str) -> str:
 def device_name(device: str) -> str:
     """The name of this machine's "cpu" or "cuda" device."""
     if device == "cpu":
-        return _cpu_name()
+        facts = _cpu_facts()
+        numbers = ", ".join(f"{key.split()[-1]} {facts[key]}" for key in _CPU_NUMBERS if key in facts)
+        return f"{cpu_model()} ({numbers})"
     names = sorted({gpu_name(*gpu) for gpu in gpus()})
     if len(names) != 1:
         raise TvmopsError(f"tuning needs GPUs of one model, not {names}: choose with CUDA_VISIBLE_DEVICES")

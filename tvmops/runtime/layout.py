@@ -38,6 +38,10 @@ class Layout(NamedTuple):
             expected *= length
         return True
 
+    def is_ready(self) -> bool:
+        """Whether a kernel on any device can take it as it lies."""
+        return self.is_contiguous() and self.address % self.itemsize == 0
+
     def is_one_element(self) -> bool:
         """Whether it has one element, or is a broadcast view of one."""
         return not any(stride for stride, _ in self._steps)

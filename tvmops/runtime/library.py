@@ -73,16 +73,14 @@ class Binding:
         return None
 
     has_views = False
-    """Whether it is a `Library` with `transposed`, so that vmap and grad of an operator need no fused kernel."""
+    """Whether it has `transposed` and `constant`, so that vmap and grad of an operator need no fused kernel."""
 
 
 class Library(Binding, ABC):
     """A binding whose arrays kernels run on. `api/dispatch.py` checks a call by asking it these questions."""
 
     array_type: type[Any]
-
-    def operand_type(self, array: Any) -> tuple[str, bool]:
-        return self.dtype_of(array), False
+    has_views = True
 
     def transposed(self, array: Any, shape: tuple[int, ...], axes: Sequence[int]) -> Any:
         """A view, broadcast to `shape` and then transposed."""
@@ -110,15 +108,14 @@ class Library(Binding, ABC):
     def layout_of(self, array: Any) -> Layout: ...
 
     @abstractmethod
-    def check_out(self, out: Any, x: Any) -> None:
-        """Raise if this array of the library's cannot be written to, for a reason of the library's own."""
-
-    @abstractmethod
     def run(self, task: Task, inputs: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
         """The results. Each is written to its entry of `outs`, unless that is None."""
 
     def broadcast_shapes(self, shape: tuple[Any, ...], other: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape if shape == other or not other else np.broadcast_shapes(shape, other)
+
+    def check_out(self, out: Any) -> None:
+        """Raise if this array of the library's cannot be written to, for a reason of the library's own."""
 
     def overlaps_itself(self, out: Any) -> bool:
         return self.layout_of(out).may_overlap_itself()
@@ -166,12 +163,12 @@ class AddressedLibrary(Library):
     def allocator_like(self, model: Any, dtype: str) -> Callable[[Any], Any]:
         """A function that takes an array laid out as the model, and makes a dense one with that order of axes."""
 
-    @abstractmethod
-    def empty(self, shape: tuple[int, ...], dtype: str, beside: Any) -> Any: ...
+    def empty(self, shape: tuple[int, ...], dtype: str, beside: Any) -> Any:
+        return self.allocator(shape, dtype, beside)()
 
     @abstractmethod
     def allocator(self, shape: tuple[int, ...], dtype: str, model: Any) -> Callable[[], Any]:
-        """A function that does what `empty` does, faster. It keeps no reference to the model."""
+        """A function that makes a dense array on the model's device. It keeps no reference to the model."""
 
     @abstractmethod
     def copy(self, source: Any, destination: Any) -> None:

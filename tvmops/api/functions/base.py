@@ -22,17 +22,16 @@ from .traced_function import TracedFunction
 
 REMEMBERED = 256
 _BY_VALUE = frozenset((bool, str, type(None)))
-_PLAIN_SCALARS = frozenset((int, float, complex, np.float32, np.float64, np.complex64, np.complex128))
+_PLAIN_NUMPY = frozenset((ndarray, np.float32, np.float64, np.complex64, np.complex128))
 
 
 def run_graph(graph: Graph, operands: Sequence[Any]) -> list[Any]:
     """The results, in the library of the operands. Each operand has the graph's type, or is a Python number."""
-    library, _ = library_for(operands or [0.0])
-    return library.take_over_graph(graph, operands)
+    return library_for(operands)[0].take_over_graph(graph, operands)
 
 
 def promotion_for(leaves: Sequence[Any]) -> Promotion:
-    return Promotion(*library_for(leaves or [0.0])[0].promotion())
+    return Promotion(*library_for(leaves)[0].promotion())
 
 
 def kind_of(leaf: Any) -> Any:
@@ -42,9 +41,9 @@ def kind_of(leaf: Any) -> Any:
 
 def _is_plain(x: Any, leaf: Any) -> bool:
     """Whether an argument is a plain NumPy array or a number that was not converted on its way to being a leaf."""
-    if type(x) is ndarray or type(x) in _PLAIN_SCALARS:
-        return type(x) in (int, float, complex) or x.dtype == getattr(leaf, "dtype", None)
-    return False
+    if type(x) in (int, float, complex):
+        return True
+    return type(x) in _PLAIN_NUMPY and x.dtype == getattr(leaf, "dtype", None)
 
 
 def _is_own_leaf(x: Any, leaf: Any) -> bool:
@@ -53,7 +52,7 @@ def _is_own_leaf(x: Any, leaf: Any) -> bool:
 
 
 def _signature(leaves: Sequence[Any]) -> Hashable:
-    return *map(kind_of, leaves), library_for(leaves or [0.0])[0].promotion()
+    return *map(kind_of, leaves), library_for(leaves)[0].promotion()
 
 
 class GraphFunction(Composed):
@@ -150,10 +149,8 @@ class GraphFunction(Composed):
         return answer
 
     def _results(self, traced: TracedFunction, values: Sequence[Any]) -> list[Any]:
-        if not traced.sources and not traced.graph.results:
-            return []
         operands = traced.operands(values)
-        if traced.traits and (reason := library_for(operands or [0.0])[0].disagreement(traced.traits, operands)):
+        if traced.traits and (reason := library_for(operands)[0].disagreement(traced.traits, operands)):
             if traced.plain is None:
                 raise TypeError(f"{self.__name__} cannot {reason}")
             tape, places = traced.plain

@@ -45,17 +45,8 @@ _PURE = (
     *(abs, all, any, bool, dict, enumerate, float, int, len, list, max, min, pow, range, reversed, round, sum, tuple),
     *(zip, AssertionError, NotImplementedError, RuntimeError, TypeError, ValueError),
     *(complex, np.dtype, np.float16, np.float32, np.float64, np.complex64, np.complex128, np.real, np.imag),
-    *(
-        np.append,
-        np.astype,
-        np.i0,
-        np.mean,
-        np.sum,
-        np.swapaxes,
-        np.tril,
-        np.triu,
-        np.where,
-    ),  # np has these attributes too
+    # A function that uses an array's attribute may also be reading NumPy's function of that name.
+    *(np.append, np.astype, np.i0, np.mean, np.sum, np.swapaxes, np.tril, np.triu, np.where),
 )
 _MOST_DEPTH = 32
 _ABSENT = object()
@@ -112,9 +103,8 @@ def _read(code: CodeType, outer: Iterable[str]) -> _Code | None:
 
 
 def _is_number(kind: type) -> bool:
-    return kind in (int, float, complex, bool) or (
-        issubclass(kind, np.number | np.bool_) and kind.__module__ == "numpy"
-    )
+    is_numpys = issubclass(kind, np.number | np.bool_) and kind.__module__ == "numpy"
+    return is_numpys or kind in (int, float, complex, bool)
 
 
 def is_immutable(value: Any) -> bool:
@@ -212,11 +202,9 @@ class _Prover:
             cells = [self._watch(getattr, cell, "cell_contents") for cell in f.__closure__ or ()]
         except ValueError:
             return False
+        variables = [*cells, *(self._global(f, name) for name in found.names)]
         return (
-            all(
-                self._is_array_or_constant(value, depth)
-                for value in (*cells, *(self._global(f, x) for x in found.names))
-            )
+            all(self._is_array_or_constant(value, depth) for value in variables)
             and self.is_constant(self._watch(getattr, f, "__defaults__"), depth)
             and (keywords is None or self._has_constants(keywords, depth))
         )

@@ -256,13 +256,13 @@ class Recording:
     # What has been recorded:
 
     def promotion(self) -> Promotion:
-        return Promotion(*library_for(self._arrays or [0.0])[0].promotion())
+        return Promotion(*library_for(self._arrays)[0].promotion())
 
     def library_name(self) -> str:
-        return library_for(self._arrays or [0.0])[0].name
+        return library_for(self._arrays)[0].name
 
     def array_class(self) -> type:
-        return type(library_for(self._arrays or [0.0])[1])
+        return type(library_for(self._arrays)[1])
 
     def tape_of(self, outputs: Sequence[Any]) -> Tape:
         slots = tuple(map(self.slot_of, outputs))

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 from ...ops import OPERATORS
 
 _ARRAY_FUNCTIONS = ("where", "minimum", "maximum", "sum", "mean", "real", "imag", "conj")
+_OUTSIDE = "or call it outside and pass its result in."
 WRITE_TO_ARRAY = "+= and out= cannot write a traced value to an array; write a = a + x, and return it"
 
 
@@ -15,7 +16,7 @@ def _refuse(what: str, advice: str) -> NoReturn:
 def foreign(name: str) -> NoReturn:
     short = {"absolute": "abs", "conjugate": "conj"}.get(name := name.rpartition(".")[2], name)
     advice = f"Use tvmops.{short}" if short in OPERATORS or short in _ARRAY_FUNCTIONS else "Use tvmops's own functions"
-    _refuse(f"The foreign function {name} was given", f"{advice}, or call it outside and pass its result in.")
+    _refuse(f"The foreign function {name} was given", f"{advice}, {_OUTSIDE}")
 
 
 class Refusing:
@@ -32,9 +33,7 @@ class Refusing:
         _refuse("A foreign function such as float or math.exp was given", "Use tvmops's own, such as tvmops.exp.")
 
     def __array__(self, *args: Any, **options: Any) -> NoReturn:
-        _refuse(
-            "A foreign function was given", "Use tvmops's own functions, or call it outside and pass its result in."
-        )
+        _refuse("A foreign function was given", f"Use tvmops's own functions, {_OUTSIDE}")
 
     def __array_function__(self, function: Any, *rest: Any) -> NoReturn:
         foreign(function.__name__)

@@ -87,7 +87,19 @@ def _is_library(frame: FrameType | None) -> bool:
     return package in ("tvmops", "numpy", "torch", "jax", "cupy", "dask", "pandas", "xarray")
 
 
-class StandIn(Refusing, Traced):
+class _Recorded(Traced):
+    _recording: "Recording"
+
+    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
+        if out is not None:
+            raise TypeError("out= cannot be used in a traced function; return the result")
+        f, count, operands = function(op, mode), len(OPERATORS[op].signature.results), (*operands, *whole_numbers)
+        if count == 1:
+            return self._recording.call(f, operands)
+        return tuple(self._recording.call(_one_result(f, place), operands) for place in range(count))
+
+
+class StandIn(Refusing, _Recorded):
     """Stands for an array, or for a number whose value only the kernel will know."""
 
     is_argument = False
@@ -102,26 +114,23 @@ class StandIn(Refusing, Traced):
         self._recording, self._slot = recording, slot
         self._usable_in: Recording | None = recording
 
-    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
-        return _record(self._recording, op, mode, operands, out, whole_numbers)
-
     def _view(self, f: Callable[..., Any], *options: Any) -> "StandIn":
         view = self._recording.add(f, options, self)
         self.views = view.views = self.views or [self]
         self.views.append(view)
         return view
 
-    def _method(self, name: str, args: tuple[Any, ...], named: dict[str, Any]) -> "StandIn":
+    def _method(self, name: str, /, *args: Any, **named: Any) -> "StandIn":
         return self._recording.add(call_method, (name, _hashable(args), _hashable(tuple(named.items()))), self)
 
     def sum(self, *args: Any, **named: Any) -> "StandIn":
-        return self._method("sum", args, named)
+        return self._method("sum", *args, **named)
 
     def mean(self, *args: Any, **named: Any) -> "StandIn":
-        return self._method("mean", args, named)
+        return self._method("mean", *args, **named)
 
     def astype(self, dtype: Any) -> "StandIn":
-        return self._method("astype", (dtype,), {})
+        return self._method("astype", dtype)
 
     def swapaxes(self, axis1: int, axis2: int) -> "StandIn":
         return self._view(call_method, "swapaxes", (operator.index(axis1), operator.index(axis2)), ())
@@ -185,15 +194,6 @@ class StandIn(Refusing, Traced):
     __pandas_priority__ = 10_000  # so that `series * traced` comes here
 
 
-def _record(recording: "Recording", op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
-    if out is not None:
-        raise TypeError("out= cannot be used in a traced function; return the result")
-    f, count, operands = function(op, mode), len(OPERATORS[op].signature.results), (*operands, *whole_numbers)
-    if count == 1:
-        return recording.call(f, operands)
-    return tuple(recording.call(_one_result(f, place), operands) for place in range(count))
-
-
 @functools.cache
 def _one_result(f: Callable[..., Any], place: int) -> Callable[..., Any]:
     """A step has one result. In the graph, an operator's several results share their work again."""
@@ -213,21 +213,18 @@ for _name in (*_UFUNCS.values(), *_COMPARISONS.values(), "neg", "pos", "abs", "i
     _define(_name, reflects=_name in _UFUNCS.values())
 
 
-class Number(Traced):
+class Number(_Recorded):
     """Stands for a number passed to a closed function. Arithmetic on it is noted, and redone in Python at each call.
 
     Any other use raises, and the function is then run on the numbers themselves.
     """
 
     def __init__(self, recording: "Recording", place: int) -> None:
-        self.recording, self.place = recording, place
+        self._recording, self.place = recording, place
         """Its place among the recording's values."""
 
-    def record(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: Any) -> Any:
-        return _record(self.recording, op, mode, operands, out, whole_numbers)
-
     def _compute(self, f: Callable[..., Any], *operands: Any) -> Any:
-        return NotImplemented if StandIn in map(type, operands) else self.recording.compute(f, operands)
+        return NotImplemented if StandIn in map(type, operands) else self._recording.compute(f, operands)
 
     real = property(lambda self: self._compute(_REAL, self))
     imag = property(lambda self: self._compute(_IMAG, self))

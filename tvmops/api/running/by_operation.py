@@ -80,18 +80,15 @@ def _steps(graph: Graph) -> _Steps:
     return _Steps(steps, results, results is single)
 
 
-def _has_views(operands: Sequence[Any]) -> bool:
-    return library_for(operands or [0.0])[0].has_views
-
-
 def is_one_operator(graph: Graph, operands: Sequence[Any] = ()) -> bool:
     """Whether it should run here even where there is a compiler."""
-    return _steps(graph).is_one_operator and _has_views(operands)
+    return _steps(graph).is_one_operator and library_for(operands)[0].has_views
 
 
 def applies(graph: Graph, operands: Sequence[Any]) -> bool:
     """Whether it can run here."""
-    return all(step.elementwise or step.node.op in _OTHERS for step in _steps(graph).steps) and _has_views(operands)
+    has_eager_calls = all(step.elementwise or step.node.op in _OTHERS for step in _steps(graph).steps)
+    return has_eager_calls and library_for(operands)[0].has_views
 
 
 class _Evaluator(NamedAxes):

@@ -92,9 +92,8 @@ class Step(NamedTuple):
         for read, index in zip(self.stage.reads, self.indices, strict=True):
             if index:
                 first, strides = index
-                reads.append(
-                    Value("index", "int64", (domain,), (first + sum(map(operator.mul, start, strides)), strides))
-                )
+                first += sum(map(operator.mul, start, strides))
+                reads.append(Value("index", "int64", (domain,), (first, strides)))
             else:
                 is_part = (op := innermost(read).op) in nodes.PARTS
                 reads.append(Value(op if is_part else "parameter", read.dtype, payload=len(operands)))

@@ -17,13 +17,9 @@ from ...scalar.value import Value, in_order
 LEAVES = ("constant", *nodes.OPERANDS)
 
 
-def _with_args(node: Value, first: Value, dtype: str) -> Value:
-    return Value(node.op, dtype, (first, *node.args[1:]), node.payload)
-
-
 def _without_casts(x: Value) -> Value:
     if x.op == "relabel":
-        return _with_args(x, inner := _without_casts(x.args[0]), inner.dtype)
+        return nodes.with_first(x, _without_casts(x.args[0]))
     return _without_casts(x.args[0]) if x.op == "cast" else x
 
 
@@ -53,8 +49,8 @@ def _joined(real: Value, imag: Value) -> Value:
         return real.args[0]
     if real.op == imag.op and real.op in ("relabel", "sum", "triangle", "cast"):
         a, b = real.args[0], imag.args[0]
-        if a.dtype == b.dtype in ("float32", "float64") and _with_args(real, b, real.dtype).digest == imag.digest:
-            return _with_args(real, _joined(a, b), complex_dtype(real.dtype))
+        if a.dtype == b.dtype in ("float32", "float64") and nodes.with_first(real, b, real.dtype).digest == imag.digest:
+            return nodes.with_first(real, _joined(a, b), complex_dtype(real.dtype))
     return nodes.from_parts(real, imag)
 
 
@@ -69,10 +65,8 @@ def _simplified(node: Value) -> Value:
             return x
         case "select", (Value(op="keeps") as mask, kept, Value(op="constant", payload=0)):
             return Value("triangle", node.dtype, (kept, *mask.args), mask.payload)
-        case "mul", (dy, Value(op="call", payload=(op, "grad"), args=(x,))) if x.dtype in FLOATS and "vjp" in modes_of(
-            op
-        ):
-            return Value("call", node.dtype, (x, dy), (op, "vjp"))
+        case "mul", (dy, Value(op="call", payload=(op, "grad"), args=(x,))) if x.dtype in FLOATS:
+            return Value("call", node.dtype, (x, dy), (op, "vjp")) if "vjp" in modes_of(op) else node
     return node
 
 

@@ -16,9 +16,8 @@ from .views import NamedAxes, View
 
 class _Masks(NamedAxes):
     def __init__(self, operands: Sequence[Any]) -> None:
-        super().__init__(
-            [np.ma.getmaskarray(x) if np.ma.isMA(x) else np.broadcast_to(False, np.shape(x)) for x in operands]
-        )
+        masks = [np.ma.getmaskarray(x) if np.ma.isMA(x) else np.broadcast_to(False, np.shape(x)) for x in operands]
+        super().__init__(masks)
         self._known: dict[str, View] = {}
 
     def _view(self, term: Value) -> View:
@@ -36,9 +35,7 @@ class _Masks(NamedAxes):
 
     def of(self, term: Value) -> np.ndarray:
         """The mask of a shape term, broadcast to that shape. The axes of vmap come first."""
-        for part in in_order(
-            [term], lambda node: () if node.op == "extent" or node.digest in self._known else node.args
-        ):
+        for part in in_order([term], lambda x: () if x.op == "extent" or x.digest in self._known else x.args):
             if part.digest not in self._known:
                 self._known[part.digest] = self._view(part)
         shape = self.shape(term)

@@ -23,7 +23,7 @@ class NamedAxes:
 
     def __init__(self, operands: Sequence[Any]) -> None:
         self.operands = operands
-        self.library, self.leader = library_for(operands or [0.0])
+        self.library, self.leader = library_for(operands)
         self.shape = shapes.Evaluator(lambda i: tuple(getattr(operands[i], "shape", ())))
 
     def aligned(self, view: View, axes: Sequence[int], shape: shapes.Shape | None = None) -> Any:
@@ -40,8 +40,8 @@ class NamedAxes:
 
     def moves(self, node: Value) -> dict[int, int]:
         """Where a relabel takes each axis that it keeps."""
-        (rule, undo), before = node.payload, self.shape(node.args[1])
-        return shapes.moves(rule, undo, before)
+        rule, undo = node.payload
+        return shapes.moves(rule, undo, self.shape(node.args[1]))
 
     def moved(self, view: View, node: Value) -> View:
         moves = self.moves(node)

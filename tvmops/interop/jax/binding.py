@@ -42,7 +42,7 @@ def _compiled_graph(graph: Any, own: tuple[bool, ...], threads: int) -> Any:
 
     def tvmops_graph(*operands: jax.Array) -> list[jax.Array]:
         weak = all(jax.typeof(x).weak_type for x in itertools.compress(operands, own))
-        results = graphs.apply(graph, operands, weak)
+        results = graphs.BoundGraph(graph, weak)(*operands)
         return [converted(result, jax.dtypes.canonicalize_dtype(result.dtype)) for result in results]
 
     return jax.jit(tvmops_graph, inline=True)
@@ -62,7 +62,6 @@ def _unmasked(value: Any) -> Any:
 class Jax(Library):
     name = "JAX"
     array_type = jax.Array
-    has_views = True
 
     def take_over(self, op: str, mode: str, operands: Sequence[Any], out: Any, whole_numbers: tuple[Any, ...]) -> Any:
         for x in operands:
@@ -115,7 +114,7 @@ class Jax(Library):
     def layout_of(self, array: jax.Array) -> Layout:
         raise TypeError(_IMMUTABLE)
 
-    def check_out(self, out: jax.Array, x: jax.Array) -> None:
+    def check_out(self, out: jax.Array) -> None:
         raise TypeError(_IMMUTABLE)
 
     def run(self, task: Task, inputs: Sequence[Any], outs: Sequence[None]) -> list[jax.Array]:

@@ -21,11 +21,11 @@ from ...graph.stages import symbol_of
 from ...runtime.fused_kernels import kernels_of
 from . import shards
 from .launch import Argument, BufferView, Callee, attributes, launch, published, threads_for
-from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
+from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type, zero_tangent
 
 
 @dataclass(frozen=True, repr=False)  # not a tuple, since JAX takes a weak reference to a parameter that can be called
-class _BoundGraph:
+class BoundGraph:
     """The primitive's parameter. Calling it binds the primitive."""
 
     graph: Graph
@@ -41,16 +41,12 @@ class _BoundGraph:
     def __repr__(self) -> str:
         return "tangents" if self.along else "values"
 
-    def plain(self) -> "_BoundGraph":
+    def plain(self) -> "BoundGraph":
         """The same call, with any jvp written out as a graph."""
         return replace(self, graph=self.graph.jvp(self.along), along=()) if self.along else self
 
 
-def apply(graph: Graph, operands: Sequence[Any], weak: bool) -> list[Any]:
-    return _BoundGraph(graph, weak)(*operands)
-
-
-def _result_types(*operands: Any, call: _BoundGraph) -> list[Any]:
+def _result_types(*operands: Any, call: BoundGraph) -> list[Any]:
     graph, lengths = call.graph, Lengths([x.shape for x in operands], call.outer)
     graph.program.check(lengths)
     mesh_axes = Labels([mesh_axes_of(x) for x in operands], call.outer).of_results(graph)
@@ -92,7 +88,7 @@ def _on_block(
     ]
 
 
-def _body(lowering: Lowering, *operands: Any, call: _BoundGraph) -> Sequence[Any]:
+def _body(lowering: Lowering, *operands: Any, call: BoundGraph) -> Sequence[Any]:
     graph = call.plain().graph
     kernels = kernels_of(graph.program.stages, lowering.device)
 
@@ -105,24 +101,20 @@ def _body(lowering: Lowering, *operands: Any, call: _BoundGraph) -> Sequence[Any
     return run_in_steps(graph, operands, run, call.outer)
 
 
-def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: _BoundGraph) -> tuple[list[Any], list[Any]]:
+def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, call: BoundGraph) -> tuple[list[Any], list[Any]]:
     results = call(*operands)
     along = tuple(place for place, tangent in enumerate(tangents) if type(tangent) is not ad.Zero)
-    has_tangent = [dtype_name(result.dtype) in INEXACT for result in results]
-    found = iter(
-        replace(call.plain(), along=along)(*operands, *(tangents[place] for place in along)) if any(has_tangent) else ()
-    )
-    return results, [
-        next(found) if has else ad.Zero(jax.typeof(result).to_tangent_aval())
-        for result, has in zip(results, has_tangent, strict=True)
-    ]
+    plain, given = call.plain(), [tangents[place] for place in along]
+    places = [at for at, y in enumerate(results) if dtype_name(y.dtype) in INEXACT]
+    found = dict(zip(places, replace(plain, along=along)(*operands, *given), strict=True)) if places else {}
+    return results, [found[at] if at in found else zero_tangent(y) for at, y in enumerate(results)]
 
 
 def _conjugate(x: Any) -> Any:
     return jax.lax.conj(x) if jnp.iscomplexobj(x) else x
 
 
-def _transpose(cotangents: Sequence[Any], *operands: Any, call: _BoundGraph) -> list[Any]:
+def _transpose(cotangents: Sequence[Any], *operands: Any, call: BoundGraph) -> list[Any]:
     linear, count = [place for place, x in enumerate(operands) if ad.is_undefined_primal(x)], len(call.graph.operands)
     if call.along and min(linear) >= count:
         graph, point, wanted = call.graph, operands[:count], [call.along[place - count] for place in linear]
@@ -132,26 +124,22 @@ def _transpose(cotangents: Sequence[Any], *operands: Any, call: _BoundGraph) -> 
         if not graph.is_linear_in(linear):
             raise TypeError("the tvmops function is not linear in these arguments, so it has no transpose")
         point = tuple(ad.zeros_like_aval(x.aval) if place in linear else x for place, x in enumerate(operands))
-    inexact = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in INEXACT]
-    dys = dict(zip(inexact if call.along else range(len(cotangents)), cotangents, strict=True))
-    if not (used := [at for at in inexact if type(dys[at]) is not ad.Zero]):
+    dys = dict(zip(graph.inexact if call.along else range(len(cotangents)), cotangents, strict=True))
+    if not (used := [at for at in graph.inexact if type(dys[at]) is not ad.Zero]):
         return [None] * len(operands)
     backward, taken, numbers = graph.vjp_through(used, wanted)
     # A graph's cotangent of a complex number is the conjugate of JAX's.
     conjugates = [_conjugate(ad.instantiate_zeros(dys[at])) for at in taken]
     switches = [jnp.full((1,) * call.outer, number, "float32") for number in numbers]
-    gradients = map(_conjugate, _BoundGraph(backward, call.weak, call.outer)(*point, *conjugates, *switches))
+    gradients = map(_conjugate, BoundGraph(backward, call.weak, call.outer)(*point, *conjugates, *switches))
     found = {place: as_cotangent(dx, operands[place].aval) for place, dx in zip(linear, gradients, strict=True)}
     return [found.get(place) for place in range(len(operands))]
 
 
-def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: _BoundGraph) -> tuple[list[Any], list[int]]:
+def _batch(operands: Sequence[Any], axes: Sequence[int | None], *, call: BoundGraph) -> tuple[list[Any], list[int]]:
     moved = [batching.bdim_at_front(x, axis, 1) for x, axis in zip(operands, axes, strict=True)]
     results = replace(call, outer=call.outer + 1)(*moved)
     return results, [0] * len(results)
 
 
-_PRIMITIVE = define("tvmops_graph", _result_types, _body)
-ad.primitive_jvps[_PRIMITIVE] = _jvp
-ad.primitive_transposes[_PRIMITIVE] = _transpose
-batching.primitive_batchers[_PRIMITIVE] = _batch
+_PRIMITIVE = define("tvmops_graph", _result_types, _body, _jvp, _transpose, _batch)

@@ -114,9 +114,8 @@ class _Image:
         """A TVMFFIAny."""
         if isinstance(argument, tuple):
             self.words[place] = TypeIndex.DL_TENSOR if isinstance(argument, BufferView) else TypeIndex.ARRAY
-            self._point(
-                place + 1, self._tensor(argument) if isinstance(argument, BufferView) else self._array(argument)
-            )
+            start = self._tensor(argument) if isinstance(argument, BufferView) else self._array(argument)
+            self._point(place + 1, start)
         elif isinstance(argument, float):
             self.words[place : place + 2] = TypeIndex.FLOAT, *struct.unpack("q", struct.pack("d", argument))
         else:

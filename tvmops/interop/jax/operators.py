@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters import ad, batching
+from jax.interpreters import ad
 
 from ...abi.dtypes import dtype_named
 from ...abi.kernels import mode_of
@@ -27,7 +27,7 @@ from ...scalar.formats import real_dtype, width
 from . import shards
 from .conversions import converted
 from .launch import Argument, BufferView, Callee, attributes, launch, published, threads_for
-from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type
+from .primitive import Lowering, as_cotangent, bind, define, mesh_axes_of, result_type, zero_tangent
 
 
 def apply(task: Task, operands: Sequence[Any], weak: bool) -> list[Any]:
@@ -57,9 +57,8 @@ def _on_block(
     task: Task, callee: Callee, limit: int, start: tuple[int, ...], shape: tuple[int, ...], *operands: Any
 ) -> list[Any]:
     kernel, size = task.computing, math.prod(shape)
-    task = task.part(
-        [slice(first, first + length) for first, length in zip(start, shape, strict=True)] or [slice(0, 1)]
-    )
+    block = [slice(first, first + length) for first, length in zip(start, shape, strict=True)]
+    task = task.part(block or [slice(0, 1)])
     has_lone_order = kernel.takes_order and operands[0].size == 1
     inputs = [converted(x, dtype) for x, dtype in zip(operands, kernel.input_dtypes, strict=True)]
     inputs[has_lone_order:] = [jnp.broadcast_to(x, shape) for x in inputs[has_lone_order:]]
@@ -113,7 +112,7 @@ class _Derivatives(Differentiable):
 def _jvp(operands: Sequence[Any], tangents: Sequence[Any], *, task: Task, weak: bool) -> tuple[list[Any], list[Any]]:
     results = apply(task, operands, weak)
     found = _Derivatives(task, weak).tangents(operands, [None if type(dx) is ad.Zero else dx for dx in tangents])
-    return results, found or [ad.Zero(jax.typeof(y).to_tangent_aval()) for y in results]
+    return results, found or [zero_tangent(y) for y in results]
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, task: Task, weak: bool) -> list[Any]:
@@ -142,7 +141,4 @@ def _batch(
     return results, [batch_axis] * len(results)
 
 
-_PRIMITIVE = define("tvmops_operator", _result_types, _body)
-ad.primitive_jvps[_PRIMITIVE] = _jvp
-ad.primitive_transposes[_PRIMITIVE] = _transpose
-batching.primitive_batchers[_PRIMITIVE] = _batch
+_PRIMITIVE = define("tvmops_operator", _result_types, _body, _jvp, _transpose, _batch)

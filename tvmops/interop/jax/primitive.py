@@ -9,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax._src.dispatch import prim_requires_devices_during_lowering
 from jax.extend.core import Primitive
-from jax.interpreters import mlir
+from jax.interpreters import ad, batching, mlir
 
 from ...runtime.threads import get_num_threads
 from .conversions import converted
 from .shards import without_mesh
+
+_Rule = Callable[..., Any]
 
 
 class Lowering(NamedTuple):
@@ -45,12 +47,14 @@ def _run(primitive: Primitive, *operands: Any, **params: Any) -> Any:
         return _compiled(primitive, get_num_threads(), **params)(*operands)
 
 
-def define(name: str, result_types: Callable[..., Any], body: Callable[..., Any]) -> Primitive:
+def define(name: str, result_types: _Rule, body: _Rule, jvp: _Rule, transpose: _Rule, batch: _Rule) -> Primitive:
     """A primitive with a list of results, which `body(lowering, *operands, **params)` makes from launches."""
     primitive = Primitive(name)
     primitive.multiple_results = True
     primitive.def_abstract_eval(result_types)
     primitive.def_impl(functools.partial(_run, primitive))
+    ad.primitive_jvps[primitive], ad.primitive_transposes[primitive] = jvp, transpose
+    batching.primitive_batchers[primitive] = batch
     prim_requires_devices_during_lowering.add(primitive)
     for device in ("cpu", "cuda"):
         mlir.register_lowering(primitive, functools.partial(_lower, body, device), platform=device)
@@ -95,6 +99,10 @@ def unrounded(operand: Any) -> Any:
         return operand
     with jax.enable_x64(True):
         return jnp.asarray(operand)
+
+
+def zero_tangent(value: Any) -> Any:
+    return ad.Zero(jax.typeof(value).to_tangent_aval())
 
 
 def as_cotangent(value: Any, aval: Any) -> Any:

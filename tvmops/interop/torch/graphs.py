@@ -31,7 +31,6 @@ class GraphRules(Rules):
 
     def __init__(self, graph: Graph, outer: int = 0) -> None:
         self.graph, self.outer = graph, outer
-        self._inexact = [at for at, dtype in enumerate(graph.result_dtypes) if dtype in INEXACT]
 
     def _shapes(self, operands: Tensors) -> list[tuple[Any, ...]]:
         lengths = Lengths([tuple(x.shape) for x in operands], self.outer)
@@ -73,7 +72,7 @@ class GraphRules(Rules):
         return MEMORY.constant(0, self.graph.result_dtypes[result], operands[0]).expand(self._shapes(operands)[result])
 
     def vjp(self, operands: Tensors, cotangents: OptionalTensors, wanted: Sequence[bool]) -> OptionalTensors:
-        used = [at for at in self._inexact if cotangents[at] is not None]
+        used = [at for at in self.graph.inexact if cotangents[at] is not None]
         backward, taken, numbers = self.graph.vjp_through(used, [at for at, asked in enumerate(wanted) if asked])
         dys = [cotangents[at] if at in used else self._zeros(at, operands) for at in taken]
         switches = [MEMORY.constant(number, "float32", operands[0]).expand((1,) * self.outer) for number in numbers]
@@ -82,8 +81,9 @@ class GraphRules(Rules):
 
     def jvp(self, operands: Tensors, tangents: OptionalTensors) -> tuple[torch.Tensor | None, ...]:
         given = {at: dx.to(operands[at].dtype) for at, dx in enumerate(tangents) if dx is not None}
-        found = iter(self._call(self.graph.jvp(list(given)), [*operands, *given.values()]) if self._inexact else ())
-        return tuple(next(found) if dtype in INEXACT else None for dtype in self.graph.result_dtypes)
+        graph = self.graph
+        found = iter(self._call(graph.jvp(list(given)), [*operands, *given.values()]) if graph.inexact else ())
+        return tuple(next(found) if dtype in INEXACT else None for dtype in graph.result_dtypes)
 
     def batched(self, operands: Tensors, axes: Sequence[int | None]) -> list[torch.Tensor]:
         if self.outer or (self.graph.is_precompiled and not self.graph.is_pointwise):

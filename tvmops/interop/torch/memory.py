@@ -10,6 +10,7 @@ import torch
 from torch._C._dynamo import eval_frame
 from torch.utils._pytree import tree_leaves
 
+from ...abi import ffi
 from ...abi.dtypes import dtype_named
 from ...api.dispatch import call_as_planned, packed, prepare
 from ...runtime import cpu, cuda
@@ -40,12 +41,10 @@ def _dtype_name(dtype: torch.dtype) -> str:
 
 
 def _as_numpy(tensor: torch.Tensor) -> np.ndarray:
-    from ...abi.ffi import tvm_ffi
-
     # Tensor.numpy() would forbid resizing the tensor from then on.
     if tensor.dtype is torch.bfloat16:
         return _as_numpy(tensor.view(torch.int16)).view(dtype_named("bfloat16"))
-    return np.from_dlpack(tvm_ffi.from_dlpack(tensor))
+    return np.from_dlpack(ffi.tvm_ffi.from_dlpack(tensor))
 
 
 def _check_dense(tensor: torch.Tensor) -> None:
@@ -67,7 +66,6 @@ def _from_numbers(value: Any, leader: torch.Tensor) -> torch.Tensor:
 class TensorMemory(AddressedLibrary):
     name = "PyTorch"
     array_type = torch.Tensor
-    has_views = True
 
     def accept(self, value: Any, leader: torch.Tensor) -> torch.Tensor:
         if not isinstance(value, torch.Tensor):
@@ -120,8 +118,7 @@ class TensorMemory(AddressedLibrary):
         size = array.element_size()
         return Layout(array.data_ptr(), tuple(array.shape), tuple(stride * size for stride in array.stride()), size)
 
-    def check_out(self, out: torch.Tensor, x: torch.Tensor) -> None:
-        self.accept(out, x)
+    def check_out(self, out: torch.Tensor) -> None:
         if out.is_neg() or out.is_conj():
             raise ValueError("out is a lazily negated or conjugated view, which cannot be written to")
 
@@ -149,12 +146,10 @@ class TensorMemory(AddressedLibrary):
     address_of = staticmethod(torch.Tensor.data_ptr)
 
     def layouts_of(self, operands: Sequence[Any]) -> tuple[Any, ...] | None:
-        return tuple(
-            [
-                (x.dtype, x.shape, x.stride(), x.get_device()) if isinstance(x, torch.Tensor) else type(x)
-                for x in operands
-            ]
-        )
+        layouts = [
+            (x.dtype, x.shape, x.stride(), x.get_device()) if isinstance(x, torch.Tensor) else type(x) for x in operands
+        ]
+        return tuple(layouts)
 
     def place_of(self, array: torch.Tensor) -> Place:
         if not array.is_cuda:

@@ -159,15 +159,10 @@ def _in_old_vmap(operands: Tensors, text: str, outer: int = 0) -> Any:
 
 _LIBRARY.impl("graph", _in_old_vmap, "Batched")
 
-
-def _define_zeros(name: str) -> None:
-    _LIBRARY.define(f"{name}(Tensor x, SymInt k) -> Tensor")
-    _LIBRARY.impl(name, lambda x, _: torch.zeros_like(x), "CompositeImplicitAutograd")
-
-
 # Programs that earlier releases saved may name a triangle's second derivative, which has no kernel now.
-_define_zeros("tril_grad2")
-_define_zeros("triu_grad2")
+for _name in ("tril_grad2", "triu_grad2"):
+    _LIBRARY.define(f"{_name}(Tensor x, SymInt k) -> Tensor")
+    _LIBRARY.impl(_name, lambda x, _: torch.zeros_like(x), "CompositeImplicitAutograd")
 
 # All are defined now, because loading a saved program looks them up by name.
 for _op, _operator in OPERATORS.items():
