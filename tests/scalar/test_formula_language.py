@@ -6,7 +6,7 @@ from tvm import te
 
 import tvmops.te
 from tvmops.scalar.reverse import Adjoint, adjoints
-from tvmops.scalar.value import Primitive, constant, lazily, parameter, repeat
+from tvmops.scalar.value import Primitive, constant, fma, lazily, parameter, repeat
 from tvmops.te.formula import wrap
 
 X, Y = parameter(0, "float64"), parameter(1, "float64")
@@ -44,3 +44,10 @@ def test_only_an_argument_that_is_differentiated_needs_a_rule():
     assert adjoints(product(X, Y), head, {1})[1].value.digest == X.digest
     with pytest.raises(NotImplementedError, match="product has no derivative rule for its argument 0"):
         adjoints(product(X, Y), head, {0})
+
+
+def test_a_derivative_rule_may_use_fma():
+    slopes = adjoints(fma(X, Y, X), Adjoint(X.like(1.0)), {0, 1})
+    x, y = np.array([2.0, -3.0]), np.array([5.0, 0.5])
+    assert evaluate(slopes[0].masked(), x, y).tolist() == [6.0, 1.5]
+    assert evaluate(slopes[1].masked(), x, y).tolist() == [2.0, -3.0]

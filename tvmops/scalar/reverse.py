@@ -41,6 +41,7 @@ _RULES: dict[str, Callable[..., tuple[Value, ...]]] = {
     "sub": lambda head, y, a, b: (head, -head),
     "neg": lambda head, y, a: (-head,),
     "mul": lambda head, y, a, b: (scaled(head, b), scaled(head, a)),
+    "fma": lambda head, y, a, b, c: (scaled(head, b), scaled(head, a), head),
     "div": lambda head, y, a, b: (head / b, -(head / b) * y),
     "abs": lambda head, y, a: (head * select(a > 0.0, 1.0, select(a < 0.0, -1.0, a)),),
     "cast": lambda head, y, a: (_converted(head, compute_dtype(a.dtype)),),
