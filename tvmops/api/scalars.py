@@ -39,7 +39,7 @@ class _Python(ctypes.Structure):
     )
 
 
-class _Plan(ctypes.Structure):
+class _ScalarPlan(ctypes.Structure):
     _fields_ = (("entry", POINTER(Entry)), ("results", c_int32), ("kinds", c_int32 * MOST_SLOTS))
 
 
@@ -96,7 +96,7 @@ def _class_called_in_c(base: type) -> type:
 
 def new_plan(task_on: Callable[..., Task], *numbers: Any) -> int:
     """The address of what C needs to know about calls on numbers of these types."""
-    plan = _kept(_Plan())
+    plan = _kept(_ScalarPlan())
     try:
         task = task_on(*numbers)
     except TypeError:
