@@ -55,8 +55,8 @@ if TYPE_CHECKING:
     from .api.export.loading import load
     from .api.export.plain_c import export_c
     from .api.export.writing import export
-    from .tuning.api import compare as compare
-    from .tuning.api import tune as tune
+    from .tuning.comparison import compare as compare
+    from .tuning.tuner import tune as tune
 
 else:
 

@@ -8,8 +8,8 @@ from tvmops.abi.manifest import home
 from tvmops.compiler import toolchain
 from tvmops.runtime.host import this_host
 from tvmops.runtime.modules import why_cannot_run
-from tvmops.sass.launches import as_if_on_gpu
 from tvmops.schedules import apply_schedule
+from tvmops.tuning.gpu import as_if_on_gpu
 
 
 def default_schedule(function, target):

@@ -266,8 +266,8 @@ def test_bad_options_are_refused(options, named):
 
 def test_words_ignore_case():
     words = {"modes": "GRAD", "isa": TARGET.name.upper(), "search": "Random"}
-    result = tuning.tune("CPU", "TRIL", ["Float32"], **words, trials=1, logs="x")
-    assert list(result["kernels"]) == ["tril.grad.float32"]
+    result = tuning.tune("CPU", "TRIL", ["Float32"], 1, **words, logs="x")
+    assert {name: each["trials"] for name, each in result["kernels"].items()} == {"tril.grad.float32": 1}
 
 
 def test_an_option_that_an_action_would_ignore_is_refused(capsys):

@@ -18,8 +18,9 @@ from tvmops.compiler import fused
 from tvmops.graph.stages import symbol_of
 from tvmops.runtime import fused_kernels as libraries
 from tvmops.runtime.identity import known_device_name
-from tvmops.tuning import examples, records, samples, store, tuner
+from tvmops.tuning import examples, records, samples, store
 from tvmops.tuning.fused_space import FusedSpace
+from tvmops.tuning.subjects import subject_of
 from tvmops.tuning.worker import Worker
 
 SOURCE = """
@@ -128,16 +129,15 @@ def test_a_sample_is_the_example_and_other_values_are_measured_anew(damped, lead
     assert len(records.read(store.user_logs()).records) == 2 * len(before)
 
 
-def test_a_lone_operator_is_timed_on_its_example(monkeypatch):
-    monkeypatch.setattr(tuner, "tune_operators", lambda sample, **_: samples.for_operators(sample))
+def test_a_lone_operator_is_timed_on_its_example():
     for f, args, order in [
         (tvmops.j0, (X,), []),
         (tvmops.vjp(tvmops.j0), (X, -X), []),
         (tvmops.kv, (1.5, X), [1.5]),
         (tvmops.grad(tvmops.kv, argnums=1), (2 * X, X), (2 * X).tolist()),
     ]:
-        assert [each.tolist() for each in tvmops.tune(f, *args)] == [X.tolist(), order]
-    assert tvmops.tune(tvmops.tril, np.ones((3, 3))) is None
+        assert [each.tolist() for each in samples.for_operators(subject_of(f, *args).sample)] == [X.tolist(), order]
+    assert subject_of(tvmops.tril, np.ones((3, 3))).sample is None
 
 
 def test_damaged_foreign_and_edited_records_never_break_a_call(damped, lead):
@@ -278,6 +278,7 @@ def test_bad_calls_are_refused(damped):
     for call, named in [
         (lambda: tvmops.tune(damped, X, trials=0), "trials must be"),
         (lambda: tvmops.tune(damped, X, dtypes="float64"), "without example arguments"),
+        (lambda: tvmops.tune(damped, X, fleet=tuning.Fleet("127.0.0.1", 1, "unused")), "only operators"),
         (lambda: tvmops.tune(damped, X, sample=X), "not both"),
         (lambda: tvmops.tune(damped, dtypes="int8"), "dtypes must be"),
         (lambda: tvmops.tune(damped, X[:0]), "no elements"),

@@ -346,7 +346,7 @@ def test_renewing_drops_only_this_devices_stale_records(monkeypatch):
     theirs = won(OTHER, device=ELSEWHERE, content="0" * 24)
     store.add(store.SHIPPED_LOGS, won(OTHER, content="0" * 24) + theirs)
     only_sqrt = {"ops": "sqrt", "dtypes": "float32", "modes": "value", "trials": 1}
-    monkeypatch.setattr(renew, "tune_operators", lambda **options: tuning.tune(**options | only_sqrt))
+    monkeypatch.setattr(renew, "tune", lambda **options: tuning.tune(**options | only_sqrt))
     renew.main()
     kept = records.read(store.SHIPPED_LOGS).records
     assert [record for record in kept if why_stale(record)] == theirs

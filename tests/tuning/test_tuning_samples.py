@@ -52,12 +52,19 @@ def test_a_huge_sample_is_never_copied_whole():
     assert for_operators(np.broadcast_to(IMAGE, (1 << 33, 3, 4))).x.size == samples.MOST_KEPT
 
 
-def test_a_worker_hands_its_sample_to_the_timed_and_the_checked_calls():
-    with Worker("cpu", sample=for_operators(IMAGE)) as worker:
-        harness = Harness(Local(), problems.OperatorProblem(J0), worker._settings["sample"])
+def test_a_sample_reaches_the_timed_and_the_checked_calls():
+    harness = Harness(Local(), problems.OperatorProblem(J0), for_operators(IMAGE))
     harness.time_in_turns([], (30,), 0)
     for x in (harness._arguments[(30,), None][0][0], harness._checks[-1][1][0]):
         assert x.view(ml_dtypes.bfloat16)[:30].tolist() == [*range(12), *range(12), *range(6)]
+
+
+def test_a_worker_gives_its_sample_to_every_process_that_it_starts():
+    """This one is no array, so a process that has it fails where it would read it, before it loads a library."""
+    with Worker("cpu", sample=samples.Sample("not an array", np.empty(0))) as worker:
+        for _ in range(2):
+            with pytest.raises(TvmopsError, match="'str' object has no attribute 'dtype'"):
+                worker.time_in_turns(problems.OperatorProblem(J0), [], [], 0)
 
 
 def test_an_order_is_one_number_or_goes_with_its_x_or_is_typical():

@@ -8,9 +8,6 @@ from ctypes import POINTER, c_char_p, c_long, c_void_p
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..abi import dlpack
 from ..abi.ffi import tvm_ffi
 from ..abi.targets import TARGETS
 from ..compiler import fused, toolchain
@@ -29,15 +26,6 @@ class Launch(NamedTuple):
     """In all its blocks."""
     known: dict[str, int]
     """Its arguments, and the place of the first thread of its middle block."""
-
-
-def as_if_on_gpu(array: np.ndarray, device: int = 0, kind: int = dlpack.CUDA) -> Any:
-    """A tensor over a NumPy array's memory that claims to be on a GPU."""
-    capsule = array.__dlpack__()
-    pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)
-    address = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-    (ctypes.c_int32 * 2).from_address(address + ctypes.sizeof(c_void_p))[:] = [kind, device]
-    return tvm_ffi.from_dlpack(capsule)
 
 
 def recorded(fusion: Value, architecture: str, given: Sequence[Any]) -> list[Launch]:

@@ -9,20 +9,15 @@ import numpy as np
 from ..abi.errors import TvmopsError
 from ..abi.ffi import tvm_ffi
 from ..abi.kernels import storage_dtype
-from ..api.export.loading import LoadedFunction
-from ..api.functions.base import GraphFunction
-from ..api.jit import Jitted
-from ..api.operators import Function
-from ..api.running import by_operation
-from ..api.transforms import Transformed
 from ..api.trees import is_number
 from ..graph.graph import Graph
 from ..graph.plan import plan_of
 from ..scalar.formats import width
 from ..scalar.value import Value
-from ..tuning.examples import Arguments, given_arguments, typical_arguments
+from ..tuning.examples import Arguments, as_graph_function, given_arguments, runs_precompiled, typical_arguments
+from ..tuning.gpu import as_if_on_gpu
 from .counts import PREDICTED_ELEMENTS, is_fp64, microseconds
-from .launches import Launch, as_if_on_gpu, recorded
+from .launches import Launch, recorded
 from .trace import trace
 
 
@@ -63,14 +58,12 @@ def launches_of(
 
 def arguments_for(f: Callable[..., Any], example: Sequence[Any], dtype: str) -> Arguments:
     """The example, or else arrays of that type."""
-    if isinstance(f, LoadedFunction):
-        raise TvmopsError(f"{f.__name__} was loaded and is compiled already: give the function that was exported")
-    function = f if isinstance(f, GraphFunction) else Jitted(f, frozenset())
+    function = as_graph_function(f)
     if example:
         arguments = given_arguments(function, example, {})
     else:
         arguments = typical_arguments(function, {}, dtype, PREDICTED_ELEMENTS, has_values=False)
-    if isinstance(f, Function | Transformed) and by_operation.is_one_operator(arguments.graph):
+    if runs_precompiled(f, arguments.graph):
         raise TvmopsError(f"{function.__name__} runs on the operators' precompiled kernels: choose those with --ops")
     return arguments
 

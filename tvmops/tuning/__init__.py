@@ -20,26 +20,21 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Each is imported on first use, because a kit runs where there is no TVM."""
+    module: Any
     with importing_compiler():
         match name:
-            case "tune" | "compare" | "listings":
-                from .api import compare, listings, tune
-
-                return {"tune": tune, "compare": compare, "listings": listings}[name]
+            case "tune":
+                from . import tuner as module
+            case "compare" | "listings":
+                from . import comparison as module
             case "import_logs" | "export_logs" | "reset" | "status":
-                from .upkeep import export_logs, import_logs, reset, status
-
-                return {"import_logs": import_logs, "export_logs": export_logs, "reset": reset, "status": status}[name]
+                from . import upkeep as module
             case "pack_kit":
-                from .packing import pack_kit
-
-                return pack_kit
+                from . import packing as module
             case "run_kit":
-                from .kit import run_kit
-
-                return run_kit
+                from . import kit as module
             case "Fleet":
-                from .worker import Fleet
-
-                return Fleet
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+                from . import worker as module
+            case _:
+                raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(module, name)

@@ -29,18 +29,14 @@ def _fault_in(units: Sequence[Unit]) -> str | None:
 
 def compile_candidates(device: Device, functions: Mapping[str, Any], folder: Path) -> dict[str, Candidate]:
     """By the functions' labels. One that breaks the compiler is reported and left out."""
-    distinct = {symbol_of(function): function for function in functions.values()}
-    units = [
-        Unit(TARGETS[device.target], {symbol: function}, device.architectures) for symbol, function in distinct.items()
-    ]
-    faults = {symbol: _fault_in([unit]) for unit in units for symbol in unit.functions} if _fault_in(units) else {}
-    compiled: dict[str, Candidate] = {}
-    for unit in units:
-        if unit.path.exists():
-            timer.link(unit.target, [unit.path], library := folder / f"{unit.path.stem}.so")
-            compiled |= {symbol: Candidate(str(library), symbol) for symbol in unit.functions}
-    symbols = {label: symbol_of(function) for label, function in functions.items()}
-    for label, symbol in symbols.items():
-        if faults.get(symbol):
-            print(f"tvmops: {label} does not compile: {faults[symbol]}", file=sys.stderr)
-    return {label: compiled[symbol] for label, symbol in symbols.items() if symbol in compiled}
+    target, compiled = TARGETS[device.target], {}
+    units = {label: Unit(target, {symbol_of(each): each}, device.architectures) for label, each in functions.items()}
+    some_are_broken = _fault_in(list({unit.path: unit for unit in units.values()}.values()))
+    for label, unit in units.items():
+        if some_are_broken and (fault := _fault_in([unit])):
+            print(f"tvmops: {label} does not compile: {fault}", file=sys.stderr)
+            continue
+        if not (library := folder / f"{unit.path.stem}.so").exists():
+            timer.link(target, [unit.path], library)
+        compiled[label] = Candidate(str(library), *unit.functions)
+    return compiled

@@ -3,24 +3,23 @@
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
-
-from tqdm import tqdm
 
 from ..abi.errors import TvmopsError
 from ..abi.targets import Target
 from ..compiler.lower import build_module, cuda_parts
 from ..runtime.identity import known_device_name
+from ..tooling.output import progress
 from . import figures, records, samples, sizes, store
 from .candidates import compile_candidates
-from .history import History, chosen, distinct, report_stale
+from .fused_space import Space
+from .history import History, chosen, report_stale
 from .points import nearest, options_in
 from .records import NOISY, Decisions, Device, Timing
-from .samples import Sample
-from .selection import Names, check_positive, check_tools, local_device, select_kernels, select_target, word
-from .space import Space, space_of
+from .selection import check_positive, check_tools, local_device, word
+from .subjects import is_function, subject_of
 from .worker import TIMEOUT, Candidate, CandidateFailed, Worker
 
 OwnSchedule: TypeAlias = Callable[[Any, Target], object] | Decisions
@@ -28,8 +27,6 @@ OwnSchedule: TypeAlias = Callable[[Any, Target], object] | Decisions
 
 Or it is the decisions that differ from the default's, which is the only form for a fused kernel.
 """
-
-_LARGEST_ARRAY = 1 << 30  # bytes
 
 
 class Compared(NamedTuple):
@@ -174,14 +171,22 @@ def _gather(spaces: Sequence[Space], logs: Sequence[str | Path], own: Mapping[st
     return _Sources(dict(reversed(installed.items())), given, own)
 
 
-def list_spaces(
-    show: str, spaces: Sequence[Space], logs: Sequence[str | Path], schedules: Mapping[str, OwnSchedule] | None
+def listings(
+    show: str,
+    *args: Any,
+    logs: Sequence[str | Path] = (),
+    schedules: Mapping[str, OwnSchedule] | None = None,
+    **options: Any,
 ) -> list[dict[str, Any]]:
+    """The "trace" or the "source" (CUDA, or a CPU's assembly) of each schedule that `compare` would time."""
     if (show := word(show)) not in ("trace", "source"):
         raise TvmopsError(f"what to show must be 'trace' or 'source', not {show!r}")
-    sources, name = _gather(spaces, logs, schedules or {}), known_device_name(spaces[0].target.device)
-    here = Device(name, spaces[0].target.name) if name else None
-    spaces = [space.on(here) if here else space for space in spaces]
+    subject = subject_of(*args, **options, default_modes="value", sample=None, elements=())
+    name = known_device_name(subject.target.device)
+    here = Device(name, subject.target.name) if name else None
+    with tempfile.TemporaryDirectory() as scratch:
+        spaces = [space.on(here) if here else space for space in subject.spaces(Path(scratch))]
+    sources = _gather(spaces, logs, schedules or {})
     try:
         return [
             listing
@@ -193,42 +198,43 @@ def list_spaces(
         raise TvmopsError(f"a schedule does not compile: {error}") from error
 
 
-def check_sizes(elements: Sequence[int], element_bytes: int) -> None:
-    check_positive(elements=min([1, *elements]))
-    if max(elements, default=0) * element_bytes > _LARGEST_ARRAY:
-        raise TvmopsError(f"an array may have at most {_LARGEST_ARRAY >> 30} GiB")
-
-
-def compare_spaces(
-    spaces: Sequence[Space],
-    shapes: Sequence[Iterable[sizes.Shape]],
-    logs: Sequence[str | Path],
-    schedules: Mapping[str, OwnSchedule] | None,
-    rounds: int,
-    timeout: float,
-    recorded: bool,
-    sample: Sample | None = None,
+def compare(
+    *args: Any,
+    logs: Sequence[str | Path] = (),
+    schedules: Mapping[str, OwnSchedule] | None = None,
+    rounds: int = 9,
+    timeout: float = TIMEOUT,
+    recorded: bool = False,
+    **options: Any,
 ) -> dict[str, Any]:
-    """`shapes` has, for each space, those to time."""
+    """Time the naive, default and tuned schedules side by side, with the winners in `logs` and one's own `schedules`.
+
+        compare(f, *example_arguments, kwargs=None, dtypes=None, target=None)
+        compare(target="cpu", ops=None, dtypes=None, *, modes="value")
+
+    The two forms are those of `tune`. Both take `sample`, `isa`, `logs`, `schedules`, `elements`, `rounds`, `timeout`
+    and `recorded`, which docs/reference/tuning.md describes.
+    What `logs` measured on other devices is added as recorded. With `recorded` that is all: every log, and no timing.
+    """
     check_positive(rounds=rounds, timeout=timeout)
-    if recorded and sample:
-        raise TvmopsError("a sample has no meaning where nothing is timed")
-    sources, here = _gather(spaces, logs, schedules or {}), None if recorded else local_device(spaces[0].target)
+    subject = subject_of(*args, **options, default_modes="value")
+    sample, here = samples.for_operators(subject.sample), None if recorded else local_device(subject.target)
     if here:
-        check_tools(spaces[0].target)
-        spaces = [space.on(here) for space in spaces]
+        check_tools(subject.target)
+    elif sample and not is_function(args):
+        raise TvmopsError("a sample has no meaning where nothing is timed")
     report: dict[str, Any] = {"device": here and here._asdict(), "results": [], "failures": [], "curves": []}
-    with Worker(spaces[0].target.device, timeout, sample=sample) as worker, tempfile.TemporaryDirectory() as scratch:
-        for space, timed in zip(
-            tqdm(spaces, "comparing", unit="kernel", leave=False, disable=None), shapes, strict=True
-        ):
+    with Worker(subject.target.device, timeout, sample=sample) as worker, tempfile.TemporaryDirectory() as scratch:
+        spaces = [space.on(here) if here else space for space in subject.spaces(Path(scratch))]
+        sources = _gather(spaces, logs, schedules or {})
+        for space in progress(spaces, "comparing", unit="kernel"):
             if here:
                 compared = _schedules_to_compare(space, here, sources)
                 compiled, faults = _sound_candidates(space, here, compared, worker, Path(scratch))
                 report["failures"] += [
                     {"kernel": space.name, "schedule": name, "error": fault} for name, fault in faults.items()
                 ]
-                for shape in timed:
+                for shape in subject.shapes_to_compare(space):
                     ((*each, copy),) = worker.time_in_turns(
                         space.problem, list(compiled.values()), [shape], rounds, space.traffic(shape) // 2
                     )
@@ -236,46 +242,3 @@ def compare_spaces(
                     report["results"] += _timed_rows(space, compared, shape, seconds, statistics.median(copy))
             _add_records(report, space, here, sources)
     return report | {"warnings": _warnings(report["results"])}
-
-
-def list_operators(
-    show: str,
-    target: str = "cpu",
-    ops: Names = None,
-    dtypes: Names = None,
-    *,
-    modes: Names = "value",
-    isa: str | None = None,
-    logs: Sequence[str | Path] = (),
-    schedules: Mapping[str, OwnSchedule] | None = None,
-) -> list[dict[str, Any]]:
-    """The "trace" or the "source" (CUDA, or a CPU's assembly) of each schedule that `compare` would time."""
-    kernels, chosen_target = distinct(select_kernels(ops, dtypes, modes)), select_target(target, isa)
-    return list_spaces(show, [space_of(kernel, chosen_target) for kernel in kernels], logs, schedules)
-
-
-def compare_operators(
-    target: str = "cpu",
-    ops: Names = None,
-    dtypes: Names = None,
-    *,
-    modes: Names = "value",
-    isa: str | None = None,
-    logs: Sequence[str | Path] = (),
-    schedules: Mapping[str, OwnSchedule] | None = None,
-    sample: Any = None,
-    elements: Sequence[int] = (),
-    rounds: int = 9,
-    timeout: float = TIMEOUT,
-    recorded: bool = False,
-) -> dict[str, Any]:
-    """Time the naive, default, shipped and user's schedules, the winners in `logs`, and one's own `schedules`.
-
-    `sample` is the data to time them on: x or (order, x), each an array or a .npy file.
-    What `logs` measured on other devices is added as recorded. With `recorded` that is all: every log, and no timing.
-    """
-    kernels, chosen_target = distinct(select_kernels(ops, dtypes, modes)), select_target(target, isa)
-    check_sizes(elements, max(map(sizes.element_bytes, kernels)))
-    spaces = [space_of(kernel, chosen_target) for kernel in kernels]
-    shapes = [[sizes.shape_of(space.kernel, count) for count in elements] or space.shapes.values() for space in spaces]
-    return compare_spaces(spaces, shapes, logs, schedules, rounds, timeout, recorded, samples.for_operators(sample))

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-import tvm_ffi
 
+from ..abi.ffi import tvm_ffi
 from ..benchmark.timing import Contender
 from ..tooling.libraries import Library
 from .worker import Candidate
@@ -25,17 +25,12 @@ class Hardware(Protocol):
     def turn(self, candidate: Candidate, arguments: Sequence[Any]) -> Turn: ...
 
 
-def tensors(arguments: Sequence[Any]) -> list[Any]:
-    return [tvm_ffi.from_dlpack(each) if hasattr(each, "__dlpack__") else tvm_ffi.convert(each) for each in arguments]
-
-
 class Local(Library):
     """The CPU. A local GPU differs in its arrays and its clock."""
 
     def _bound(self, candidate: Candidate, arguments: Sequence[Any]) -> Callable[[], Any]:
-        return functools.partial(
-            tvm_ffi.load_module(candidate.library).get_function(candidate.symbol), *tensors(arguments)
-        )
+        function = tvm_ffi.load_module(candidate.library).get_function(candidate.symbol)
+        return functools.partial(function, *map(tvm_ffi.convert, arguments))
 
     def _turn(self, call: Callable[[], Any]) -> Turn:
         contender = Contender(self, call, threads=1)

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,12 @@ from ..abi import dlpack
 from ..abi.dtypes import dtype_named
 from ..abi.errors import TvmopsError
 from ..accuracy.floats import to_bits
+from ..api.export.loading import LoadedFunction
 from ..api.functions.base import GraphFunction
+from ..api.jit import Jitted
+from ..api.operators import Function
+from ..api.running import by_operation
+from ..api.transforms import Transformed
 from ..api.trees import is_number
 from ..graph.graph import Graph
 from ..graph.plan import Layout, plan_of
@@ -33,6 +38,17 @@ class Arguments(NamedTuple):
     """NumPy arrays and Python numbers."""
     device: str
     """Where the caller's arrays were."""
+
+
+def as_graph_function(f: Callable[..., Any]) -> GraphFunction:
+    if isinstance(f, LoadedFunction):
+        raise TvmopsError(f"{f.__name__} was loaded and is compiled already: give the function from before its export")
+    return f if isinstance(f, GraphFunction) else Jitted(f, frozenset())
+
+
+def runs_precompiled(f: Callable[..., Any], graph: Graph) -> bool:
+    """Whether it is an operator or a transform of one, and so has no fused kernel."""
+    return isinstance(f, Function | Transformed) and by_operation.is_one_operator(graph)
 
 
 def _is_on_gpu(operand: Any) -> bool:
@@ -122,6 +138,5 @@ def calls_of(arguments: Arguments) -> dict[str, list[KernelArguments]]:
 
 def shape_of(calls: Sequence[KernelArguments]) -> Shape:
     """The largest call's rows, terms and inner length, leaving out any that is 1."""
-    return tuple(length for length in max((call.arguments[0][:3] for call in calls), key=math.prod) if length > 1) or (
-        1,
-    )
+    largest = max((call.arguments[0][:3] for call in calls), key=math.prod)
+    return tuple(length for length in largest if length > 1) or (1,)

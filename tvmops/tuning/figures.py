@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from . import migration, records
+from .fused_space import Space
 from .history import in_todays_space, why_stale
 from .records import NOISY, Decisions, Record, Timing, key_of, quartiles, relative_spread
-from .space import Space
 
 
 def differences(decisions: Decisions | None, default: Decisions) -> Decisions | None:

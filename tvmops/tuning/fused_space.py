@@ -1,9 +1,9 @@
-"""A fused kernel's search space. `Space` explains its methods."""
+"""A fused kernel's search space. It has the methods of `KernelSpace`, which explains them."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from tvm import s_tir, te, tirx
 
@@ -20,6 +20,7 @@ from .problems import ExampleProblem
 from .records import Decisions, Device, Fused, Record, Timing
 from .samples import Sample
 from .sizes import EXAMPLE, Shape
+from .space import KernelSpace
 
 
 @dataclass
@@ -94,7 +95,7 @@ class FusedSpace:
         return timing.default or self.default
 
     @staticmethod
-    def content_of(kernel: Fused) -> str:
+    def content_of(kernel: Any) -> str:
         """Its name already covers its formula."""
         return source_digest()[:24]
 
@@ -105,3 +106,6 @@ class FusedSpace:
     @staticmethod
     def decisions_today(record: Record) -> Decisions:
         return record.decisions
+
+
+Space: TypeAlias = KernelSpace | FusedSpace

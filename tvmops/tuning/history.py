@@ -7,9 +7,9 @@ from typing import Any
 
 from ..abi.kernels import Kernel
 from ..abi.targets import TARGETS
-from .fused_space import FusedSpace
+from .fused_space import FusedSpace, Space
 from .records import Decisions, Device, Fused, Record, trials, winners
-from .space import KernelSpace, Space
+from .space import KernelSpace
 
 _SPACES: dict[type, type[Space]] = {Kernel: KernelSpace, Fused: FusedSpace}
 

@@ -15,6 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..abi.digests import source_digest
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
@@ -88,7 +90,7 @@ def _read_index(path: Path) -> tuple[str, str, list[Entry], Sample | None]:
             entries = [Entry(**fields | {"kernel": Kernel(*fields["kernel"])}) for fields in index["kernels"]]
             for position in range(len(entries)):
                 archive.getinfo(member_name(position, index["target"]))
-            sample = Sample.load(io.BytesIO(archive.read(SAMPLE))) if SAMPLE in archive.namelist() else None
+            sample = Sample(**np.load(io.BytesIO(archive.read(SAMPLE)))) if SAMPLE in archive.namelist() else None
         if unknown := {entry.kernel for entry in entries} - set(catalogue()):
             raise TvmopsError(f"{path} is for another release of tvmops: this one has no {unknown.pop().name}")
         return TARGETS[index["target"]].name, index["tvm"], entries, sample
@@ -102,9 +104,8 @@ def _library(kit: Path, position: int, device: Device, scratch: Path) -> Path:
         file.write_bytes(archive.read(file.name))
     if device.target == "cuda":
         source, parameters, host = json.loads(file.read_bytes())
-        write_object(
-            Parts(source, parameters, bytes.fromhex(host)), device.architectures, file.with_suffix(".o"), scratch
-        )
+        parts = Parts(source, parameters, bytes.fromhex(host))
+        write_object(parts, device.architectures, file.with_suffix(".o"), scratch)
         timer.link(TARGETS["cuda"], [file.with_suffix(".o")], file.with_suffix(".so"))
     return file.with_suffix(".so")
 

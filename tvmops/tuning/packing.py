@@ -6,10 +6,10 @@ import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
 import tvm
-from tqdm import tqdm
 
 from ..abi.drafts import draft_of
 from ..abi.errors import TvmopsError
@@ -17,6 +17,7 @@ from ..abi.targets import Target
 from ..compiler import toolchain
 from ..compiler.lower import cuda_parts
 from ..compiler.objects import Unit
+from ..tooling.output import progress
 from . import kit, records, samples, store
 from .build import compile_units
 from .candidates import symbol_of
@@ -40,7 +41,7 @@ def _entry(
     search: Search, trials: int, histories: Sequence[History], intended: Device | None, sample: Sample | None
 ) -> tuple[kit.Entry, dict[str, Any]]:
     """A kernel's entry, and its functions by symbol."""
-    space = search.space
+    space = cast(KernelSpace, search.space)
     digest = space.sample_digest(sample)
     incumbents = {
         device.name: winners
@@ -110,17 +111,16 @@ def pack_kit(
 
     with draft_of(path) as draft, tempfile.TemporaryDirectory() as scratch:
         with zipfile.ZipFile(draft, "w", zipfile.ZIP_LZMA) as archive:
-            for position, search in enumerate(tqdm(searches, "packing", unit="kernel", leave=False, disable=None)):
+            for position, search in enumerate(progress(searches, "packing", unit="kernel")):
                 entry, functions = _entry(search, trials, histories, intended, data)
                 entries.append(entry)
                 if len(entry.candidates) < trials:
                     ended_early[entry.kernel.name] = search.exhausted
-                archive.writestr(
-                    kit.member_name(position, chosen_target.name), _member(chosen_target, functions, Path(scratch))
-                )
+                member = _member(chosen_target, functions, Path(scratch))
+                archive.writestr(kit.member_name(position, chosen_target.name), member)
                 _check_size(draft)
             if data:
-                data.save(saved := io.BytesIO())
+                np.savez(saved := io.BytesIO(), x=data.x, order=data.order)
                 archive.writestr(kit.SAMPLE, saved.getvalue(), zipfile.ZIP_DEFLATED)
             index = {"format": kit.FORMAT, "target": chosen_target.name, "tvm": tvm.__version__, **kit.origin()}
             archive.writestr(kit.INDEX, json.dumps(index | {"kernels": [entry._asdict() for entry in entries]}))

@@ -4,7 +4,7 @@ import functools
 import math
 import pickle
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,22 +26,6 @@ class KernelArguments(NamedTuple):
     """Contiguous arrays, and what else the kernel takes."""
     results: dict[int, str]
     """The positions of the arrays that it fills, and the type in which each is compared."""
-
-
-class Problem(Protocol):
-    """What a worker needs to know of a kernel. It is sent there as a pickle."""
-
-    @property
-    def name(self) -> str: ...
-
-    def shapes(self, device: str) -> dict[str, Shape]:
-        """By size, those that it is tuned on."""
-
-    def timed(self, shape: Shape, sample: Sample | None = None, ordering: str | None = None) -> list[KernelArguments]:
-        """Calls that are timed as one."""
-
-    def checked(self, device: str, sample: Sample | None = None) -> list[KernelArguments]:
-        """Calls that reach the kernel's tails and rare paths. Every schedule must give the same bits on them."""
 
 
 @functools.lru_cache(1)
@@ -72,6 +56,7 @@ class OperatorProblem(NamedTuple):
         return measured_shapes(self.kernel, device)
 
     def timed(self, shape: Shape, sample: Sample | None = None, ordering: str | None = None) -> list[KernelArguments]:
+        """Calls that are timed as one."""
         values = [np.split(x, 2)[ORDERINGS.index(ordering)] if ordering else x for x in _typical_values(self.kernel)]
         if sample and sample.suits(self.kernel):
             values[-1] = rounded(sample.x, self.kernel.dtype)
@@ -80,6 +65,7 @@ class OperatorProblem(NamedTuple):
         return [self._arguments(values, shape)]
 
     def checked(self, device: str, sample: Sample | None = None) -> list[KernelArguments]:
+        """Calls that reach the kernel's tails and rare paths. Every schedule must give the same bits on them."""
         kernel, rng = self.kernel, np.random.default_rng(1)
         values = [x.copy() for x in _typical_values(kernel)]
         for number, x in enumerate(values, 1):
@@ -128,6 +114,10 @@ class ExampleProblem(NamedTuple):
 
     def _file(self, shape: Shape) -> Path:
         return self.folder / ("x".join(map(str, shape)) or "checks")
+
+
+Problem: TypeAlias = OperatorProblem | ExampleProblem
+"""What a worker needs to know of a kernel. It is sent there as a pickle."""
 
 
 def traffic(calls: list[KernelArguments]) -> int:

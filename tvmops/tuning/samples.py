@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -61,21 +61,12 @@ class Sample(NamedTuple):
 
     def suits(self, kernel: Kernel) -> bool:
         """A real sample is for real kernels, and a complex one for complex. A triangle's time ignores the values."""
-        return not kernel.signature.core_axes and kernel.signature.is_complex(kernel.dtype) == (
-            self.x.dtype.kind == "c"
-        )
+        is_complex = self.x.dtype.kind == "c"
+        return not kernel.signature.core_axes and kernel.signature.is_complex(kernel.dtype) == is_complex
 
     @property
     def digest(self) -> str:
         return digest_of(self)
-
-    def save(self, file: IO[bytes]) -> None:
-        np.savez(file, x=self.x, order=self.order)
-
-    @classmethod
-    def load(cls, file: str | IO[bytes]) -> "Sample":
-        with np.load(file) as arrays:
-            return cls(arrays["x"], arrays["order"])
 
 
 def _read(path: Path) -> np.ndarray:

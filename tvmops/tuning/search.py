@@ -18,11 +18,11 @@ from tvm.s_tir import meta_schedule as ms
 from tvm.s_tir.meta_schedule.cost_model.xgb_model import XGBConfig, XGBModel
 
 from ..compiler.lower import tvm_target
+from .fused_space import Space
 from .history import History, in_todays_space
 from .points import Design, contains, other_structures
 from .records import Decisions, Device, Record, key_of, winners
 from .sizes import Shape
-from .space import Space
 
 _WARM_UP = 4  # trials at random, before the model has anything to say
 _POPULATION = 64

@@ -1,6 +1,6 @@
 """Turns a caller's options into kernels and a device, or says what is wrong with them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
@@ -13,6 +13,7 @@ from ..runtime.modules import best_target, why_cannot_run
 from .records import Device
 
 Names = str | Collection[str] | None
+_LARGEST_ARRAY = 1 << 30  # bytes
 
 
 def word(text: object) -> str:
@@ -74,3 +75,9 @@ def check_positive(**numbers: float) -> None:
     for name, number in numbers.items():
         if not 0 < number < 1e9:
             raise TvmopsError(f"{name} must be a positive number below 1e9, not {number}")
+
+
+def check_sizes(elements: Sequence[int], element_bytes: int) -> None:
+    check_positive(elements=min([1, *elements]))
+    if max(elements, default=0) * element_bytes > _LARGEST_ARRAY:
+        raise TvmopsError(f"an array may have at most {_LARGEST_ARRAY >> 30} GiB")

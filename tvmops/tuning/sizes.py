@@ -1,7 +1,8 @@
 """The classes of arrays that get a schedule each, and the shape on which each is measured."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from ..abi.kernels import Kernel
 from ..scalar.formats import width
@@ -51,25 +52,17 @@ def measured_shapes(kernel: Kernel, device: str) -> dict[str, Shape]:
     return shapes
 
 
-def small_below(kernel: Kernel, device: str) -> int:
-    """In bytes. Sorting and tables pay on a GPU once there are elements for all its warps, whatever their type."""
+def size_tests(kernel: Kernel, device: str, shape: Sequence[Any]) -> dict[str, Any]:
+    """By size. A shape, which may be symbolic, belongs to the first whose test holds."""
+    if kernel.takes_order:
+        return {"cache": True}
+    nbytes, small_below = math.prod(shape) * element_bytes(kernel), BYTES[device].small_below
     if device == "cuda" and not kernel.signature.core_axes:
-        return _FILLS_A_GPU * element_bytes(kernel)
-    return BYTES[device].small_below
+        # Sorting and tables pay on a GPU once there are elements for all its warps, whatever their type.
+        small_below = _FILLS_A_GPU * element_bytes(kernel)
+    narrow = {"narrow": shape[-1] < NARROW_BELOW} if kernel.signature.core_axes else {}
+    return {"small": nbytes < small_below, **narrow, "cache": nbytes < BYTES[device].cache_below, "memory": True}
 
 
 def size_class(kernel: Kernel, device: str, shape: Shape) -> str:
-    if kernel.takes_order:
-        return "cache"
-    nbytes = math.prod(shape) * element_bytes(kernel)
-    if nbytes < small_below(kernel, device):
-        return "small"
-    if len(shape) > 1 and shape[-1] < NARROW_BELOW:
-        return "narrow"
-    return "cache" if nbytes < BYTES[device].cache_below else "memory"
-
-
-def traffic(kernel: Kernel, shape: Shape) -> int:
-    """The bytes of the arrays that a call takes and gives, whether or not it touches them all."""
-    bits = sum(map(width, (*kernel.input_dtypes, *kernel.result_dtypes)))
-    return math.prod(shape) * element_bytes(kernel) * bits // width(kernel.dtype)
+    return next(size for size, holds in size_tests(kernel, device, shape).items() if holds)

@@ -1,9 +1,9 @@
-"""What the tuner asks of a search space, and that of an operator's kernel, which is read from its schedule function."""
+"""The search space of an operator's kernel, which is read from its schedule function."""
 
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import tvm
 from tvm import s_tir, tirx
@@ -13,64 +13,15 @@ from ..abi.targets import TARGETS, Target
 from ..compiler.objects import content_of
 from ..compiler.workload import workload
 from ..runtime.identity import has_slow_divider
+from ..scalar.formats import width
 from ..schedules import apply_schedule, naive_schedule
 from ..schedules.choices import Choose, Facts
 from ..te.formula import nodes_of, replace_vars
 from . import migration, problems, sizes
 from .points import Design, contains, points_of
 from .problems import OperatorProblem
-from .records import Decisions, Device, Record, Timing, key_of
+from .records import Decisions, Device, Timing, key_of
 from .samples import Sample
-
-
-class Space(Protocol):
-    """The schedules that one kernel may have: an operator's (`KernelSpace`), or a jitted function's (`FusedSpace`)."""
-
-    kernel: Any
-    """What its records name."""
-    name: str
-    """What users see."""
-    target: Target
-    problem: Any
-    shapes: dict[str, sizes.Shape]
-    defaults: dict[str, Decisions]
-    """Both by size."""
-
-    @property
-    def designs(self) -> list[Design]: ...
-    @property
-    def points(self) -> list[Decisions]: ...
-    def on(self, device: Device) -> "Space": ...
-    def size_class(self, shape: sizes.Shape) -> str: ...
-    def traffic(self, shape: sizes.Shape) -> int: ...
-    def sample_digest(self, sample: Sample | None) -> str | None: ...
-
-    def task(self, shape: sizes.Shape) -> tuple[Any, list[float]]: ...
-    def apply(self, sch: Any, choose: Choose) -> Any: ...
-    def schedule(self, decisions: Decisions) -> Any: ...
-    def function(self, decisions: Decisions) -> Any: ...
-    def by_size(self, chosen: Mapping[str, Decisions]) -> Any: ...
-
-    def naive(self) -> Any:
-        """The plainest schedule, or its decisions."""
-
-    def unscheduled(self) -> Any:
-        """A schedule for a user's own function to transform, or None if there are only decisions."""
-
-    def default_beside(self, record: Record, timing: Timing) -> Decisions:
-        """The default that a recorded timing ran beside. Empty if it is not known."""
-
-    # These three need only a record, so they also serve a fused kernel whose function is not at hand.
-    @staticmethod
-    def content_of(kernel: Any) -> str:
-        """A digest of all that its records depend on."""
-
-    @staticmethod
-    def why_stale(record: Any) -> str | None: ...
-
-    @staticmethod
-    def decisions_today(record: Any) -> Decisions:
-        """With those that the space has gained since. A stale record gets the closest that there are."""
 
 
 @functools.cache
@@ -113,6 +64,8 @@ def _with_own_loops(body: Any) -> Any:
 
 
 class KernelSpace:
+    """The schedules that one kernel may have. `shapes` and `defaults` are by size."""
+
     def __init__(self, kernel: Kernel, target: Target, slow_divider: bool = False) -> None:
         self.kernel, self.name, self.target, self.problem = kernel, kernel.name, target, OperatorProblem(kernel)
         self.shapes = sizes.measured_shapes(kernel, target.device)
@@ -157,23 +110,29 @@ class KernelSpace:
         return sizes.size_class(self.kernel, self.target.device, shape)
 
     def traffic(self, shape: sizes.Shape) -> int:
-        return sizes.traffic(self.kernel, shape)
+        """The bytes of the arrays that a call takes and gives, whether or not it touches them all."""
+        bits = sum(map(width, (*self.kernel.input_dtypes, *self.kernel.result_dtypes)))
+        return math.prod(shape) * sizes.element_bytes(self.kernel) * bits // width(self.kernel.dtype)
 
     def on(self, device: Device) -> "KernelSpace":
         return space_on(self.kernel, device)
 
     def naive(self) -> Any:
+        """The plainest schedule, or its decisions."""
         return naive_schedule(workload(self.kernel), self.target)
 
     def unscheduled(self) -> Any:
+        """For a user's own function to transform. None where there are only decisions."""
         return s_tir.Schedule(workload(self.kernel))
 
     def default_beside(self, record: Any, timing: Timing) -> Decisions:
+        """The default that a recorded timing ran beside. Empty if it is not known."""
         is_known = timing.default is not None or record.content == kernel_content(record.kernel)
         return migration.default_of(self, timing) if is_known else {}
 
+    # These three need only a record, so they also serve a fused kernel whose function is not at hand.
     @staticmethod
-    def content_of(kernel: Kernel) -> str:
+    def content_of(kernel: Any) -> str:
         return kernel_content(kernel)
 
     @staticmethod
@@ -190,6 +149,7 @@ class KernelSpace:
 
     @staticmethod
     def decisions_today(record: Any) -> Decisions:
+        """With those that the space has gained since. A stale record gets the closest that there are."""
         return migration.closest_point(space_on(record.kernel, record.device), record.decisions)
 
     def schedule(self, decisions: Decisions) -> Any:
@@ -218,13 +178,8 @@ class KernelSpace:
 
     def _conditions(self, shape: Sequence[Any]) -> dict[str, Any]:
         """`sizes.size_class`, for a symbolic shape."""
-        limits, nbytes = sizes.BYTES[self.target.device], math.prod(shape) * sizes.element_bytes(self.kernel)
-        tests = {"small": nbytes < sizes.small_below(self.kernel, self.target.device)}
-        if "narrow" in self.shapes:
-            tests["narrow"] = shape[-1] < sizes.NARROW_BELOW
-        tests |= {"cache": nbytes < limits.cache_below, "memory": tirx.const(True)}
         conditions, open_still = {}, tirx.const(True)
-        for size, test in tests.items():
+        for size, test in sizes.size_tests(self.kernel, self.target.device, shape).items():
             conditions[size], open_still = tirx.all(open_still, test), tirx.all(open_still, tirx.Not(test))
         return conditions
 

@@ -19,13 +19,13 @@ from ..abi.kernels import Kernel, catalogue
 from ..benchmark.summary import family_of
 from ..tooling.output import figure, table
 from . import records, sizes, store
-from .comparison import compare_operators
+from .comparison import compare
 from .history import History, distinct
 from .records import Record, key_of
 from .search import Search, Searcher
 from .selection import select_kernels
 from .space import space_on
-from .tuner import tune_operators
+from .tuner import tune
 
 _STUDIED: dict[str, Any] = {"ops": "j0,i0e", "dtypes": "float32,float64", "modes": "value"}
 _BUDGETS = (4, 8, 16)
@@ -90,10 +90,10 @@ def smooth_against_shuffled(target: str, scratch: Path) -> str:
     radii = np.hypot(*np.meshgrid(across, across)).ravel()
     inputs, rows = {"smooth": radii, "shuffled": np.random.default_rng(0).permutation(radii)}, []
     for name, sample in inputs.items():
-        tune_operators(target, trials=_TRIALS_ON_A_SAMPLE, sample=sample, logs=scratch / name, **_STUDIED)
+        tune(target, trials=_TRIALS_ON_A_SAMPLE, sample=sample, logs=scratch / name, **_STUDIED)
     for name, sample in inputs.items():
         logs = [scratch / each for each in inputs]
-        report = compare_operators(target, sample=sample, logs=logs, elements=[radii.size], rounds=15, **_STUDIED)
+        report = compare(target, sample=sample, logs=logs, elements=[radii.size], rounds=15, **_STUDIED)
         for kernel, found in itertools.groupby(report["results"], lambda row: row["kernel"]):
             by_name = {row["schedule"]: row for row in found}
             tuned = [by_name[f"log {path}"] for path in logs]
@@ -108,7 +108,7 @@ def main() -> None:
     target = parser.parse_args().target
     print(gains(History(records.read(store.SHIPPED_LOGS).warn())) or "There are no shipped logs.", end="\n\n")
     with tempfile.TemporaryDirectory() as scratch:
-        result = tune_operators(target, trials=10**6, search="random", logs=(logs := Path(scratch, "all")), **_STUDIED)
+        result = tune(target, trials=10**6, search="random", logs=(logs := Path(scratch, "all")), **_STUDIED)
         history, device = History(records.read(logs).records), records.Device(**result["device"])
         measured = [records.trials(history.of(kernel, device)) for kernel in select_kernels(**_STUDIED)]
         print(model_against_chance(measured, seeds=6), end="\n\n")

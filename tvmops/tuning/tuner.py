@@ -13,18 +13,18 @@ from typing import Any
 import tvm
 
 from ..abi.errors import TvmopsError
-from ..abi.targets import TARGETS, Target
+from ..abi.targets import Target
 from ..runtime.cores import usable_cores
 from . import records, remote, samples, store
 from .candidates import compile_candidates
-from .history import History, chosen, distinct, measured_on, outcome, report_stale
+from .fused_space import Space
+from .history import History, chosen, measured_on, outcome, report_stale
 from .measurer import Measurer, needs_confirmation
 from .progress import Progress
 from .records import Decisions, Device, Record, key_of
 from .search import Search, Searcher, first_candidates
-from .selection import Names, check_positive, check_tools, local_device, select_kernels, select_target, word
-from .space import Space, space_on
-from .upkeep import install
+from .selection import check_positive, check_tools, local_device, word
+from .subjects import is_function, subject_of
 from .worker import TIMEOUT, Fleet, Worker
 
 _SMALLEST_BATCH, _LARGEST_BATCH = 4, 16  # the model learns between batches, and cores idle within a small one
@@ -76,9 +76,8 @@ class Session:
         if reasons := reasons + [f"{broken} of the candidates did not compile"] * (broken > 0):
             self.ended_early[space.name] = ", and ".join(reasons)
         if needs_confirmation(known, space.shapes):
-            self._compile(
-                space, measurer, [each for size in space.shapes for each in measurer.finalists(known, size)], scratch
-            )
+            finalists = [each for size in space.shapes for each in measurer.finalists(known, size)]
+            self._compile(space, measurer, finalists, scratch)
             store.add(self.logs, winners := measurer.confirm(self.workers[0], known))
             known += winners
         return known
@@ -125,70 +124,59 @@ def _fleet_device(fleet: Fleet, target: Target, name: str | None, timeout: float
     return records.checked_device(name, target.name)
 
 
-def check_search(trials: int, search: str, timeout: float) -> None:
-    check_positive(trials=trials, timeout=timeout)
-    if word(search) not in ("model", "random"):
-        raise TvmopsError(f"search must be 'model' or 'random', not {search!r}")
-
-
-def tune_spaces(
-    spaces: Sequence[Space],
-    measured: Device,
-    workers: Sequence[Worker],
-    searcher: Searcher,
-    trials: int,
-    logs: str | Path | None,
-) -> dict[str, Any]:
-    """Search and record. The caller builds the winners."""
-    check_tools(TARGETS[measured.target])
-    folders = [Path(logs)] if logs else list(store.log_folders().values())
-    earlier = [History(records.read(folder).warn()) for folder in folders]
-    report_stale((r for r in earlier[0].records if r.device == measured), {space.kernel for space in spaces})
-    with contextlib.ExitStack() as stack:
-        for worker in workers:
-            stack.enter_context(worker)
-        session = Session(measured, workers, searcher, folders[0], earlier, stack.enter_context(Progress(len(spaces))))
-        results = {space.name: outcome(session.tune(space, trials)) for space in spaces}
-        warnings = session.progress.warnings()
-    return {
-        "device": measured._asdict(),
-        "logs": str(folders[0] / store.folder_name(measured)),
-        "kernels": results,
-        "ended_early": session.ended_early,
-        "warnings": warnings,
-    }
-
-
-def tune_operators(
-    target: str = "cpu",
-    ops: Names = None,
-    dtypes: Names = None,
+def tune(
+    *args: Any,
     trials: int = 64,
-    *,
-    modes: Names = None,
-    sample: Any = None,
-    isa: str | None = None,
     seed: int = 0,
     search: str = "model",
     timeout: float = TIMEOUT,
     fleet: Fleet | None = None,
     device: str | None = None,
     logs: str | Path | None = None,
+    **options: Any,
 ) -> dict[str, Any]:
-    """Search until each kernel has `trials` on record, and build the winners for later processes to use.
+    """Search for faster schedules on this machine. Later calls use the winners, and results never change.
 
-    `sample` is the data to time them on: x or (order, x), each an array or a .npy file.
+        tune(f, *example_arguments, kwargs=None, dtypes=None, target=None, trials=64)
+        tune(target="cpu", ops=None, dtypes=None, trials=64, *, modes=None, fleet=None, device=None)
+
+    The first is for a function from `tvmops.jit`, `grad` and the like, and is measured where its arguments are.
+    With none, it gets typical arrays of each of `dtypes`, or of float32. The second is for operators.
+    Both take `sample`, your own data to time on: an array or a .npy file, or a tuple with one for each argument.
     With `fleet` its servers measure, and `device` names their CPU. With `logs` the records go to that folder instead
-    of TVMOPS_HOME, and nothing is built.
+    of TVMOPS_HOME, and nothing is built. docs/reference/tuning.md describes the other options.
     """
-    kernels, chosen_target = select_kernels(ops, dtypes, modes), select_target(target, isa)
-    check_search(trials, search, timeout)
+    if not is_function(args) and len(args) == 4:  # `trials` by position
+        args, trials = args[:-1], args[-1]
+    check_positive(trials=trials, timeout=timeout)
+    if word(search) not in ("model", "random"):
+        raise TvmopsError(f"search must be 'model' or 'random', not {search!r}")
+    if fleet and is_function(args):
+        raise TvmopsError("a fleet measures only operators: a function is tuned on this machine")
     if device and not fleet:
         raise TvmopsError("a device is named only for a fleet or a kit: this machine's own name is known")
-    data = samples.for_operators(sample)
+    subject = subject_of(*args, **options, elements=())
+    target, sample = subject.target, samples.for_operators(subject.sample)
     servers = remote.count_servers(fleet) if fleet else 1
-    measured = _fleet_device(fleet, chosen_target, device, timeout) if fleet else local_device(chosen_target)
-    spaces = [space_on(kernel, measured) for kernel in distinct(kernels)]
-    workers = [Worker(chosen_target.device, timeout, fleet, data) for _ in range(servers)]
-    result = tune_spaces(spaces, measured, workers, Searcher(seed, word(search) == "model"), trials, logs)
-    return result | {"module": None if logs else str(install(chosen_target))}
+    measured = _fleet_device(fleet, target, device, timeout) if fleet else local_device(target)
+    check_tools(target)
+
+    folders = [Path(logs)] if logs else list(store.log_folders().values())
+    earlier = [History(records.read(folder).warn()) for folder in folders]
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        spaces = [space.on(measured) for space in subject.spaces(scratch)]
+        report_stale((r for r in earlier[0].records if r.device == measured), {space.kernel for space in spaces})
+        workers = [stack.enter_context(Worker(target.device, timeout, fleet, sample)) for _ in range(servers)]
+        searcher, progress = Searcher(seed, word(search) == "model"), stack.enter_context(Progress(len(spaces)))
+        session = Session(measured, workers, searcher, folders[0], earlier, progress)
+        results = {space.name: outcome(session.tune(space, trials)) for space in spaces}
+        warnings = progress.warnings()
+    return {
+        "device": measured._asdict(),
+        "logs": str(folders[0] / store.folder_name(measured)),
+        "kernels": results,
+        "ended_early": session.ended_early,
+        "warnings": warnings,
+        "module": None if logs else str(subject.build(spaces)),
+    }

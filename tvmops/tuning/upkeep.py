@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import tempfile
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from filelock import FileLock
 
+from ..abi.drafts import draft_of
 from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
 from ..abi.manifest import Manifest, home, user_modules
@@ -107,9 +107,8 @@ def remove_lines(file: Path, unwanted: set[str]) -> None:
     if not (kept := list(filter(stays, file.read_bytes().splitlines(keepends=True)))):
         file.unlink()
         return
-    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
-        Path(scratch, "draft").write_bytes(b"".join(kept))
-        Path(scratch, "draft").replace(file)
+    with draft_of(file) as draft:
+        draft.write_bytes(b"".join(kept))
 
 
 def _forget_winners(folder: Path, selection: _Selection) -> None:

@@ -6,10 +6,9 @@ import pickle
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from ..abi.errors import TvmopsError
 from .problems import Problem
@@ -47,26 +46,17 @@ class CandidateFailed(TvmopsError):
     """A candidate crashed, hung or gave other bits, on a device where the default schedule runs."""
 
 
-class Worker:
+class Worker(contextlib.AbstractContextManager["Worker"]):
     def __init__(
         self, device: str, timeout: float = TIMEOUT, fleet: Fleet | None = None, sample: Sample | None = None
     ) -> None:
-        self.sample, self._files = sample, contextlib.ExitStack()
-        self._settings = {"device": device, "timeout": timeout, "fleet": fleet, "sample": None}
+        self.device, self.timeout, self.fleet, self.sample = device, timeout, fleet, sample
         self._process: subprocess.Popen[bytes] | None = None
         self._started, self._closed = 0.0, False
-
-    def __enter__(self) -> Self:
-        if self.sample:
-            self.sample.save(file := self._files.enter_context(tempfile.NamedTemporaryFile()))
-            file.flush()
-            self._settings["sample"] = file.name
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self._closed = True
         self.restart()
-        self._files.close()
 
     def restart(self) -> None:
         """End the process. The next job starts another."""
@@ -82,7 +72,9 @@ class Worker:
             self.restart()
         if self._closed:
             return "the measuring was stopped"
+        messages: list[object] = [job]
         if self._process is None:
+            messages.insert(0, (self.device, self.timeout, self.fleet, self.sample))
             # In a session of its own, Ctrl-C does not look like a candidate's crash.
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             command = [sys.executable, "-c", _START, *sys.path]
@@ -91,7 +83,7 @@ class Worker:
         process = self._process
         assert process and process.stdin and process.stdout
         with contextlib.suppress(BrokenPipeError):
-            pickle.dump(self._settings | job, process.stdin)
+            process.stdin.writelines(map(pickle.dumps, messages))
             process.stdin.flush()
         line = process.stdout.readline()
         answer = json.loads(line) if line else {"error": self._cause_of_death(process.wait())}
@@ -102,7 +94,7 @@ class Worker:
 
     def _cause_of_death(self, status: int) -> str:
         if status == -signal.SIGALRM:
-            return f"it did not finish in {self._settings['timeout']:g} s"
+            return f"it did not finish in {self.timeout:g} s"
         return f"it crashed ({signal.strsignal(-status) if status < 0 else f'exit status {status}'})"
 
     def time_in_turns(

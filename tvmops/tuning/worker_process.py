@@ -1,6 +1,6 @@
 """Checks and times compiled candidates. It runs as a process of its own, because a candidate may crash or hang.
 
-It reads pickled jobs from the tuner, and answers each with a line of JSON. See worker.py for the other end.
+From worker.py it reads pickles: its settings, and then jobs. It answers each job with a line of JSON.
 """
 
 import functools
@@ -10,7 +10,7 @@ import pickle
 import resource
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from .gpu import Gpu
 from .problems import KernelArguments, Problem
 from .samples import Sample
 from .sizes import Shape
-from .worker import Candidate
+from .worker import Candidate, Fleet
 
 _UNWRITTEN = 0x5A
 
@@ -30,11 +30,9 @@ _UNWRITTEN = 0x5A
 class Harness:
     """One kernel's arrays on the device, and the results of the first candidate that it checks: a default schedule."""
 
-    def __init__(self, hardware: Hardware, problem: Problem, sample_file: str | None) -> None:
-        self.hardware, self.problem = hardware, problem
-        self.sample = Sample.load(sample_file) if sample_file else None
-        calls = problem.checked(hardware.device, self.sample)
-        self._checks = [(call, self._sent(call)) for call in calls]
+    def __init__(self, hardware: Hardware, problem: Problem, sample: Sample | None) -> None:
+        self.hardware, self.problem, self.sample = hardware, problem, sample
+        self._checks = [(call, self._sent(call)) for call in problem.checked(hardware.device, sample)]
         self._expected: list[np.ndarray] = []
         self._checked: set[Candidate] = set()
         self._arguments: dict[tuple[Shape, str | None], list[list[Any]]] = {}
@@ -54,9 +52,8 @@ class Harness:
             for place in call.results:
                 arguments[place] = self._unwritten(call.arguments[place])
             self.hardware.run(candidate, arguments)
-            results += [
-                self.hardware.fetch(arguments[at]).view(dtype_named(dtype)) for at, dtype in call.results.items()
-            ]
+            for place, dtype in call.results.items():
+                results.append(self.hardware.fetch(arguments[place]).view(dtype_named(dtype)))
         return results
 
     def check(self, candidate: Candidate) -> None:
@@ -97,24 +94,26 @@ def _local_hardware(device: str) -> Hardware:
     return Gpu() if device == "cuda" else Local()
 
 
-@functools.lru_cache(1)
-def _local_harness(device: str, problem: Problem, sample_file: str | None) -> Harness:
-    return Harness(_local_hardware(device), problem, sample_file)
+def _harnesses(device: str, timeout: float, fleet: Fleet | None, sample: Sample | None) -> Callable[[Problem], Harness]:
+    if fleet is None:
+        return functools.lru_cache(1)(lambda problem: Harness(_local_hardware(device), problem, sample))
+    from .remote import Remote
+
+    # A server is borrowed for one job, so that the others fill in for one that a candidate has brought down.
+    return lambda problem: Harness(Remote(fleet, device, timeout), problem, sample)
 
 
-def _work(job: dict[str, Any]) -> list[list[list[float]]]:
-    compiled, problem = job["compiled"], job["problem"]
-    if job["fleet"]:
-        from .remote import Remote
-
-        # A server is borrowed for one job, so that the others fill in for one that a candidate has brought down.
-        harness = Harness(Remote(job["fleet"], job["device"], job["timeout"]), problem, job["sample"])
-    else:
-        harness = _local_harness(job["device"], problem, job["sample"])
+def _work(harness: Harness, compiled: Sequence[Candidate], shapes: Sequence[Shape], **options: Any) -> list[Any]:
     for candidate in compiled:
         harness.check(candidate)
-    options = job["rounds"], job["copy_bytes"], job["ordering"]
-    return [harness.time_in_turns(compiled, shape, *options) for shape in job["shapes"]]
+    return [harness.time_in_turns(compiled, shape, **options) for shape in shapes]
+
+
+def _received() -> Any:
+    try:
+        return pickle.load(sys.stdin.buffer)
+    except (EOFError, pickle.UnpicklingError):  # the tuner has gone
+        sys.exit()
 
 
 def serve() -> None:
@@ -122,12 +121,13 @@ def serve() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # if the tuner was killed, end quietly
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    while sys.stdin.buffer.peek(1):  # type: ignore[union-attr]
-        job = pickle.load(sys.stdin.buffer)
+    device, timeout, fleet, sample = _received()
+    harness_for = _harnesses(device, timeout, fleet, sample)
+    while job := _received():
         # The signal's default action ends even native code, and needs no living parent.
-        signal.setitimer(signal.ITIMER_REAL, job["timeout"])
+        signal.setitimer(signal.ITIMER_REAL, timeout)
         try:
-            answer: dict[str, Any] = {"seconds": _work(job)}
+            answer: dict[str, Any] = {"seconds": _work(harness_for(job.pop("problem")), **job)}
         except Exception as error:
             answer = {"error": str(error) or type(error).__name__}
         signal.setitimer(signal.ITIMER_REAL, 0)
