@@ -11,10 +11,10 @@ import numpy as np
 from tvmops.abi.dtypes import dtype_named
 from tvmops.abi.kernels import Kernel, storage_dtype
 from tvmops.accuracy import spec_samples
-from tvmops.accuracy.floats import differing, from_bits, rounded, widened
-from tvmops.accuracy.samples import sample
+from tvmops.accuracy.floats import differing, from_bits, from_parts, rounded, widened
+from tvmops.accuracy.samples import sample, special_inputs
 from tvmops.runtime.modules import load_kernel
-from tvmops.scalar.formats import FLOATS, width
+from tvmops.scalar.formats import FLOATS, real_dtype, width
 
 AT_THE_FENCE = -1
 DRAWN = 6000
@@ -172,6 +172,18 @@ def one_variable_calls(kernel, device):
 
 
 @functools.lru_cache(maxsize=4)
+def special_combinations(operator, dtype):
+    """Every special value of each component with every one of the others. Orders get some ordinary ones too."""
+    signature, special = operator.signature, widened(special_inputs(real_dtype(dtype)))
+    choices = [special] * len(signature.arrays)
+    if signature.is_complex(dtype):
+        choices[-1] = from_parts(*np.meshgrid(special, special)).ravel()
+    if signature.orders:
+        choices[0] = np.append(special, [0.5, -0.5, 2, -3, 150, 1e4, 1e6, *signature.spec(dtype).order_edges])
+    dtypes = Kernel(operator.name, "value", dtype).input_dtypes
+    return list(map(rounded, zip(*itertools.product(*choices), strict=True), dtypes))
+
+
 def arrays_for(operator, dtype):
     """All kinds of input shuffled, then the same in order of size, so that whole vectors take one path."""
     rng = np.random.default_rng(0)
@@ -180,7 +192,7 @@ def arrays_for(operator, dtype):
     last = large * rng.uniform(0.8, 1.2, 200)
     if operator.signature.is_complex(dtype):
         last = last * np.exp(1j * rng.uniform(-np.pi, np.pi, 200))
-    special = spec_samples.special_combinations(operator, dtype)
+    special = special_combinations(operator, dtype)
     some = rng.permutation(special[0].size)[:600]
     arrays = [
         np.concatenate([x, rounded(big, x.dtype.name), odd[some], random_bits(rng, 200, x.dtype.name), -x[:100]])

@@ -10,7 +10,7 @@ from ..ops import Operator
 from ..scalar.formats import SIGNED
 from ..tooling.libraries import Library
 from .errors import errors_by
-from .floats import differing, rounded, widened
+from .floats import differing, rounded
 from .results import Result
 from .runner import Runner
 from .ulp import ulp_errors
@@ -22,34 +22,26 @@ _SHAPES = ((2, 1, 1), (5, 7, 7), (3, 33, 70), (2, 3, 67, 5))
 _DIAGONALS = (0, 1, -1, 3, -40, 69, 2**40, -(2**70))
 
 
-def _run_on(run: Runner, arrays: Sequence[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray | int]:
-    """The results, and the dy that they were multiplied by."""
-    if run.result.mode != "vjp":
-        return run.all_results(*arrays), 1
-    # Powers of two leave the derivative's bound as it is.
-    dy = rounded(np.random.default_rng(0).choice([-2, -1, 1, 2], arrays[0].size), run.result.dtype)
-    return run.all_results(*arrays, dy), widened(dy)
-
-
-def _check_one_variable(run: Runner, arrays: Sequence[np.ndarray], reference: np.ndarray) -> None:
-    result, (x,), ((y,), dy) = run.result, arrays, _run_on(run, arrays)
-    if result.dtype in SIGNED:
-        errors = abs(y - np.trunc(reference[0]).clip(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max))
+def _check_values(run: Runner, arrays: Sequence[np.ndarray], reference: np.ndarray) -> None:
+    result, kernel = run.result, run.result.kernel
+    if kernel.mode == "vjp":  # powers of two leave the derivative's bound as it is
+        dy = np.random.default_rng(0).choice([-2, -1, 1, 2], arrays[0].size)
+        ys = run.all_results(*arrays, rounded(dy, kernel.dtype))
     else:
-        operator = result.kernel.spec.one_variable
-        assert operator
-        errors = ulp_errors(operator, result.derivative, x, y, reference * dy)
-    result.note(arrays, errors)
+        dy, ys = np.array(1), run.all_results(*arrays)
 
-
-def _check_by_spec(run: Runner, arrays: Sequence[np.ndarray], reference: np.ndarray) -> None:
-    result, kernel, (ys, dy) = run.result, run.result.kernel, _run_on(run, arrays)
-    references = reference[list(kernel.signature.modes(kernel.dtype)).index(kernel.mode)]
-    for y, (real, imag, size) in zip(ys, references, strict=True):
-        errors = errors_by(kernel.spec.measure_of(result.derivative), y, real * dy + 1j * (imag * dy), size * abs(dy))
-        unsettled = np.isnan(size)
-        result.points -= int(unsettled.sum())
-        result.note(arrays, np.where(unsettled, 0, errors))
+    if kernel.dtype in SIGNED:
+        extremes = np.iinfo(kernel.dtype)
+        result.note(arrays, abs(ys[0] - np.trunc(reference[0]).clip(extremes.min, extremes.max)))
+    elif operator := kernel.spec.one_variable:
+        result.note(arrays, ulp_errors(operator, result.derivative, arrays[0], ys[0], reference * dy))
+    else:
+        measure, modes = kernel.spec.measure_of(result.derivative), list(kernel.signature.modes(kernel.dtype))
+        for y, (real, imag, size) in zip(ys, reference[modes.index(kernel.mode)], strict=True):
+            errors = errors_by(measure, y, real * dy + 1j * (imag * dy), size * abs(dy))
+            unsettled = np.isnan(size)
+            result.points -= int(unsettled.sum())
+            result.note(arrays, np.where(unsettled, 0, errors))
 
 
 def _check_triangle(run: Runner, keeps: Callable[[np.ndarray, int], np.ndarray]) -> None:
@@ -76,6 +68,5 @@ def check(kernel: Kernel, points: Points, library: Library) -> Result:
     if kernel.signature.keeps:
         _check_triangle(run, kernel.signature.keeps)
     else:
-        method = _check_one_variable if kernel.spec.one_variable else _check_by_spec
-        method(run, *points(kernel.operator, kernel.dtype))
+        _check_values(run, *points(kernel.operator, kernel.dtype))
     return run.result

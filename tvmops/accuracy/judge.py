@@ -5,7 +5,7 @@ import numpy as np
 from ..ops import Elementwise
 from ..tooling.libraries import Library
 from .exact import exact_reference
-from .results import Result, mode_of_derivative
+from .results import Result
 from .runner import Runner
 from .ulp import ulp_errors
 
@@ -18,7 +18,7 @@ class Judge:
 
     def __init__(self, operator: Elementwise, dtype: str, derivative: int, library: Library) -> None:
         self.operator, self.derivative = operator, derivative
-        self.result = Result(operator.name, mode_of_derivative(operator.name, derivative), dtype)
+        self.result = Result(operator.name, ("value", "grad", "grad2")[derivative], dtype)
         self.bound = self.result.bound
         self.run = Runner(self.result, library)
 

@@ -6,17 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..abi.kernels import Kernel, mode_of
+from ..abi.kernels import Kernel
 from ..ops import Bound
 from ..scalar.formats import COMPLEX, FLOATS, real_dtype
 from .floats import rounded, widened
-
-
-def mode_of_derivative(op: str, derivative: int) -> str:
-    """The mode that gives that derivative of a function of one variable."""
-    mode = mode_of(op, (derivative,))
-    assert mode is not None
-    return mode
 
 
 def _written(x: np.ndarray) -> str:

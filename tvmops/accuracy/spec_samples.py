@@ -1,6 +1,5 @@
 """Seeded arguments for an operator of any signature, aimed at the changes of method that its `Spec` declares."""
 
-import itertools
 import math
 
 import numpy as np
@@ -10,7 +9,7 @@ from ..ops.signature import Orders
 from ..ops.spec import Spec
 from ..scalar.formats import real_dtype
 from .floats import from_parts, limits, rounded, widened
-from .samples import generator, special_inputs
+from .samples import generator
 
 # Arb takes seconds where both v and x are in the thousands. Higher orders meet only x < sqrt(v) and x > v^2.
 _DENSE_ORDERS = 600.0
@@ -84,21 +83,15 @@ def _arguments(
     return (np.ceil(size) if spec.is_whole and is_last else size).clip(lowest, highest)
 
 
-def _as_arrays(operator: Operator, dtype: str, columns: list[np.ndarray]) -> list[np.ndarray]:
-    dtypes = (real_dtype(dtype) if array.orders else dtype for array in operator.signature.arrays)
-    return [rounded(column, own) for column, own in zip(columns, dtypes, strict=True)]
-
-
 @np.errstate(over="ignore")
 def sample(operator: Operator, dtype: str, count: int, seed: int = 0) -> list[np.ndarray]:
     """For each array: `count` random elements, then orders at and past the ends of their domain, and NaNs."""
     signature, rng = operator.signature, generator(operator, dtype, seed)
+    dtypes = [real_dtype(dtype) if array.orders else dtype for array in signature.arrays]
     columns: list[np.ndarray] = []
-    for array in signature.arrays:
+    for array, own in zip(signature.arrays, dtypes, strict=True):
         if array.orders:
-            columns.append(
-                widened(rounded(_orders(array.orders, signature.spec(dtype), count, rng), real_dtype(dtype)))
-            )
+            columns.append(widened(rounded(_orders(array.orders, signature.spec(dtype), count, rng), own)))
         else:
             columns.append(_arguments(operator, dtype, columns, count, rng))
     further = np.where(np.eye(len(columns)), np.nan, 3.0).tolist()
@@ -106,15 +99,7 @@ def sample(operator: Operator, dtype: str, count: int, seed: int = 0) -> list[np
         lowest, highest, _ = signature.orders
         ends = filter(math.isfinite, (lowest, highest, lowest - 1, highest + 1, 2.5))
         further += ([order, *[3.0] * (len(columns) - 1)] for order in ends)
-    return _as_arrays(operator, dtype, [np.append(*pair) for pair in zip(columns, np.transpose(further), strict=True)])
-
-
-def special_combinations(operator: Operator, dtype: str) -> list[np.ndarray]:
-    """Every special value of each component with every one of the others. Orders get some ordinary ones too."""
-    signature, special = operator.signature, widened(special_inputs(real_dtype(dtype)))
-    choices = [special] * len(signature.arrays)
-    if signature.is_complex(dtype):
-        choices[-1] = from_parts(*np.meshgrid(special, special)).ravel()
-    if signature.orders:
-        choices[0] = np.append(special, [0.5, -0.5, 2, -3, 150, 1e4, 1e6, *signature.spec(dtype).order_edges])
-    return _as_arrays(operator, dtype, list(map(np.array, zip(*itertools.product(*choices), strict=True))))
+    return [
+        rounded(np.append(drawn, more), own)
+        for drawn, more, own in zip(columns, np.transpose(further), dtypes, strict=True)
+    ]

@@ -150,7 +150,6 @@ def cases(
             yield from (Case(kernel, shape, "integers", layout) for shape in shapes)
             continue
         fitting = [name for name in distributions if kernel.takes_order or name not in OF_ORDERS]
-        for size, distribution in itertools.product(
-            sizes, fitting if kernel.dtype in FLOATS + COMPLEX else ["integers"]
-        ):
+        is_inexact = kernel.dtype in FLOATS + COMPLEX
+        for size, distribution in itertools.product(sizes, fitting if is_inexact else ["integers"]):
             yield Case(kernel, _near_square(size) if layout == "transposed" else (size,), distribution, layout)

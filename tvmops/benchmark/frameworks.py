@@ -53,7 +53,8 @@ def _contenders(library: Library, case: Case, work: str, threads: int) -> dict[s
 
 def measure(kernels: Sequence[Kernel], libraries: Sequence[Library], threads: int, rounds: int) -> Iterator[Row]:
     frameworks = [library for library in libraries if library.name in BOTH_PASSES]
-    kernels = [k for k in kernels if k.mode == "vjp" and k.dtype in FLOATS and not k.signature.core_axes]
+    values = (k for k in kernels if k.mode == "value" and k.dtype in FLOATS and not k.signature.core_axes)
+    kernels = [k for k in values if "vjp" in k.signature.modes(k.dtype)]
     if not (frameworks and kernels):
         raise TvmopsError(f"--frameworks needs {' or '.join(BOTH_PASSES)}, and a function of one float argument")
     for library, kernel, (work, size) in itertools.product(frameworks, kernels, _WORK):

@@ -122,7 +122,8 @@ def measure(
     dtypes: Sequence[str], sizes: Sequence[int], carrier: Library, peers: Sequence[Library], threads: int, rounds: int
 ) -> Iterator[Row]:
     for (name, example), dtype, work, size in itertools.product(EXAMPLES.items(), dtypes, (VALUE, BOTH), sizes):
-        x = rounded(np.random.default_rng(0).uniform(*example.span, size), dtype)
+        low, high = example.span
+        x = rounded(np.random.default_rng(0).uniform(low, high, size), dtype)
         contenders = {OWN: Contender(carrier, own_call(example, work, carrier.send(x)), threads)}
         for peer in peers:
             if peer.supports(dtype) and (call := peer_call(peer, example, work, x)):

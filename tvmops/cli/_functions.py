@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from ..abi.errors import TvmopsError
+from ..abi.targets import TARGETS
 
 
 def _file_or_number(text: str) -> Path | float:
@@ -25,7 +26,16 @@ class _AsTuple(argparse.Action):
         setattr(namespace, self.dest, (*(getattr(namespace, self.dest) or ()), *values))
 
 
-def add_sample_option(parser: argparse.ArgumentParser) -> None:
+def add_function_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--function", metavar="SOURCE:NAME", help="a jitted function in a FILE.py or a module, which this runs")
+    add("--example", metavar="SOURCE:NAME", help="a tuple of its arguments; by default arrays of --dtypes, or float32")
+
+
+def add_tuning_options(parser: argparse.ArgumentParser) -> None:
+    """Those that `tune` and `compare` share."""
+    parser.set_defaults(target=None)
+    add_function_options(parser)
     parser.add_argument(
         "--sample",
         type=_file_or_number,
@@ -34,12 +44,8 @@ def add_sample_option(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.npy",
         help="your data to time on: x, or (say) an order and x, or a function's arguments; each a file or a number",
     )
-
-
-def add_function_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--function", metavar="SOURCE:NAME", help="a jitted function in a FILE.py or a module, which this runs")
-    add("--example", metavar="SOURCE:NAME", help="a tuple of its arguments; by default arrays of --dtypes, or float32")
+    cpus = [name for name in TARGETS if name != "cuda"]
+    parser.add_argument("--isa", choices=cpus, help="the CPU's instruction set; by default the one that calls here use")
 
 
 def _names_in(source: str) -> dict[str, Any]:

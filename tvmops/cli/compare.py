@@ -11,9 +11,8 @@ from typing import Any
 from .. import tuning
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES
-from ..abi.targets import TARGETS
 from ..tooling.output import figure, print_json, table
-from ._functions import add_function_options, add_sample_option, function_and_example, load_function
+from ._functions import add_tuning_options, function_and_example, load_function
 from ._options import add_dtypes, check_plot, count, list_of, names_from
 
 _MOST_PLOTTED = 24
@@ -21,16 +20,9 @@ _MOST_PLOTTED = 24
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    parser.set_defaults(target=None)
     add_dtypes(parser, "only the kernels that serve these types (default: float32)")
-    add_function_options(parser)
-    add_sample_option(parser)
+    add_tuning_options(parser)
     add("--modes", type=names_from(MODES), metavar="A,B", help=f"the kernels, of {', '.join(MODES)} (default: value)")
-    add(
-        "--isa",
-        choices=[name for name in TARGETS if name != "cuda"],
-        help="the CPU's instruction set; by default the one that calls here use",
-    )
     add(
         "--logs",
         type=Path,

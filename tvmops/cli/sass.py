@@ -29,7 +29,7 @@ _FIGURES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--target", type=str.lower, choices=("cuda",), default="cuda", help="only cuda is counted")
+    parser.add_argument("--target", choices=("cuda",), default="cuda", help="only cuda is counted")
     parser.add_argument(
         "--arch", type=str.lower, help="the architecture, such as sm_80; by default the newest that is built"
     )
@@ -103,17 +103,12 @@ def _number(value: float | None, form: str = ".0f") -> str:
 
 
 def _details(results: list[dict[str, Any]]) -> str:
-    names = [key for key in ("op", "mode", "dtype", "stage", "elements") if key in results[0]]
-    figures = {key: column for key, column in _FIGURES.items() if key in results[0]}
-    rows = [
-        [
-            *(result[key] for key in names),
-            *(_number(result[key], form) for key, (_, form) in figures.items()),
-            ", ".join(result["problems"]),
-        ]
-        for result in results
-    ]
-    return table(rows, [*names, *(heading for heading, _ in figures.values()), "problems"])
+    rows = []
+    for result in results:
+        names = {key: result[key] for key in ("op", "mode", "dtype", "stage", "elements") if key in result}
+        figures = {heading: _number(result[key], form) for key, (heading, form) in _FIGURES.items() if key in result}
+        rows.append(names | figures | {"problems": ", ".join(result["problems"])})
+    return table(rows)
 
 
 def _summary(results: list[dict[str, Any]]) -> str:

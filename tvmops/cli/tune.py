@@ -12,9 +12,8 @@ from typing import Any
 from .. import tuning
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES
-from ..abi.targets import TARGETS
 from ..tooling.output import print_json, table
-from ._functions import add_function_options, add_sample_option, function_and_example
+from ._functions import add_tuning_options, function_and_example
 from ._options import count, names_from
 
 _SELECTION = ("target", "ops", "dtypes", "modes")
@@ -41,16 +40,9 @@ def _fleet(text: str) -> Any:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    parser.set_defaults(target=None)
-    add_function_options(parser)
-    add_sample_option(parser)
+    add_tuning_options(parser)
     add("--modes", type=names_from(MODES), metavar="A,B", help=f"only these, of {', '.join(MODES)} (default: all)")
     add("--trials", type=count, metavar="N", help="for each kernel, with those on record (default: 64; a kit: 12 new)")
-    add(
-        "--isa",
-        choices=[name for name in TARGETS if name != "cuda"],
-        help="the CPU's instruction set; by default the one that calls here use",
-    )
     add("--search", choices=("model", "random"), help="whether XGBoost's model guides the search (default: model)")
     add("--seed", type=int, help="of the search (default: 0)")
     add("--timeout", type=float, metavar="SECONDS", help="after which a candidate counts as hanging (default: 60)")
