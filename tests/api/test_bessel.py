@@ -25,9 +25,9 @@ EXACT = {
 SPHERICAL = ["spherical_jn", "spherical_yn", "spherical_in", "spherical_kn"]
 
 
-def exact_derivative(f, v, z, n):
+def exact_derivative(f, v, z, n, bits=1200):
     """A central difference, in so many bits that neither its step nor its cancellation shows."""
-    with flint.ctx.workprec(1200):
+    with flint.ctx.workprec(bits):
         step, z = flint.arb(2) ** -80, flint.acb(z)
         terms = ((-1) ** k * flint.arb.bin_uiui(n, k) * f(flint.acb(v), z + (n - 2 * k) * step) for k in range(n + 1))
         return complex(sum(terms) / (2 * step) ** n)
@@ -50,7 +50,21 @@ def test_derivatives_at_a_pole_keep_their_sign():
     assert [tvmops.yvp(v, 0.0, n) for v in (5, -5) for n in (2, 3)] == [-np.inf, np.inf, np.inf, -np.inf]
     assert [ivp(0.5, 0.0, n) for n in (2, 3, 4)] == [-np.inf, np.inf, -np.inf]
     assert [ivp(2, 0.0, n) for n in (2, 3)] == [0.25, 0]
+    assert [tvmops.yvp(-0.5, 0.0, n) for n in (2, 3, 4, 5)] == [-np.inf, np.inf, -np.inf, np.inf]
     assert np.isnan(kvp(1, -1.0, 2))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", EXACT)
+def test_a_complex_overflow_has_the_exact_signs(name):
+    far = [(v, z) for v in (0, 2.3) for z in (800 + 1j, -800 + 1j, 1 + 800j, 1 - 800j)]
+    overflows = 0
+    for v, z in [*far, (90.3, 1e-5 + 2e-5j), (-90.3, -3e-5 + 1e-5j)]:
+        for n in (2, 3):
+            if np.isinf(exact := exact_derivative(EXACT[name][1], v, z, n, bits=3000)):
+                assert getattr(tvmops, name)(v, z, n) == exact
+                overflows += 1
+    assert overflows >= 6
 
 
 @pytest.mark.parametrize("v", [0.1, np.uint8([0]), np.int8([127]), np.float16([0.1]), np.float32([31.1]), [1.5]])

@@ -94,16 +94,17 @@ def _sum_over_orders(op: str, v: Any, z: Any, times: int) -> Any:
     derivative's own kernel saves one of those. The differential equation would instead cancel at small z.
     """
     (below, above), steps, slope = SIGNS[op], times - 1, function(op, "grad")
-    terms = [
-        below ** (steps - up) * above**up * math.comb(steps, up) / 2**steps * slope(v + (2 * up - steps), z)
-        for up in range(times)
-    ]
-    total = functools.reduce(operator.add, terms)
-    if _dtype_of(total) in COMPLEX or (isinstance(total, np.generic) and total == total):
+    slopes = [slope(v + (2 * up - steps), z) for up in range(times)]
+    signed = [each if below ** (steps - up) * above**up > 0 else -each for up, each in enumerate(slopes)]
+    total = functools.reduce(operator.add, (math.comb(steps, up) / 2**steps * each for up, each in enumerate(signed)))
+    if (type(total) is np.ndarray or isinstance(total, np.generic)) and not np.isnan(total).any():
         return total
+    # A weight times a complex infinity has a NaN part, so such terms are added without their weights.
+    unweighted = functools.reduce(operator.add, signed)
     # Near z = 0 several terms may overflow with opposite signs. The one with the strongest pole then decides.
-    strongest = where(v < 0, terms[0], terms[-1]) if op == "yv" else terms[0]
-    return where(total != total, strongest, total)
+    lowest, highest = signed[0], signed[-1]
+    strongest = lowest if op in ("jv", "iv") else where(v < 0, where(abs(lowest) > 0, lowest, highest), highest)
+    return where(total != total, where(unweighted != unweighted, strongest, unweighted), total)
 
 
 def _dtype_of(x: Any) -> str:
