@@ -75,6 +75,18 @@ def test_inputs_that_other_libraries_get_wrong(case):
     assert ulp_errors(operator, order, x, y, reference)[0] <= operator.bound(case["dtype"], order).ulps
 
 
+@pytest.mark.parametrize("case", load("reported"), ids=lambda case: case["function"])
+def test_inputs_from_other_libraries_bug_reports(case):
+    name, z = case["function"], case["x"] if "x" in case else complex(case["re"], case["im"])
+    found = tvmops.airy(z)[0] if name == "airy" else getattr(tvmops, name)(case["order"], z)
+    exact = np.array(case["exact"], float)
+    if name == "jn_zeros":
+        np.testing.assert_array_max_ulp(found[-1], exact, 1)
+    else:
+        parts = np.array([found.real, found.imag] if np.iscomplexobj(found) else found)
+        np.testing.assert_allclose(parts, exact, rtol=1e-13 if name == "airy" else 1e-12, strict=True)
+
+
 @pytest.mark.parametrize("case", load("worst", "results"), ids=label)
 def test_worst_known_inputs(case):
     operator, order = OPERATORS[case["op"]], sum(modes_of(case["op"])[case["mode"]])

@@ -1,8 +1,5 @@
 """airy and airye against Arb, across every change of method."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from flint import acb, arb, ctx
@@ -68,16 +65,6 @@ def test_complex_arguments_and_their_conjugates(name):
 @pytest.mark.parametrize("z", [np.linspace(-20, 20, 41), np.linspace(-20, 20, 40) * (1 + 0.7j)])
 def test_scipys_definitions(name, z):
     np.testing.assert_allclose(getattr(tvmops, name)(z), getattr(special, name)(z), rtol=1e-10, strict=True)
-
-
-def test_reported_cases():
-    cases = json.loads((Path(__file__).parents[2] / "cases" / "reported.json").read_text())["cases"]
-    cases = [case for case in cases if case["function"] == "airy"]
-    assert cases
-    for case in cases:
-        z = case["x"] if "x" in case else complex(case["re"], case["im"])
-        expected = complex(*map(float, np.atleast_1d(case["exact"])))
-        assert tvmops.airy(z)[0] == pytest.approx(expected, rel=1e-13, abs=0)
 
 
 def test_the_real_axis_gives_real_results_and_a_complex_step_gives_the_slope():

@@ -1,8 +1,6 @@
 """The Bessel functions of a complex argument. tests/ops/test_accuracy.py also samples every kernel against Arb."""
 
-import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,7 +33,6 @@ SCALES = {
     "ive": lambda z: np.exp(-abs(z.real)),
     "kve": np.exp,
 }
-REPORTED = json.loads((Path(__file__).parents[2] / "cases" / "reported.json").read_text())["cases"]
 PARAMETERS = [parameter(position, "float64") for position in range(3)]
 
 
@@ -179,7 +176,10 @@ def test_large_orders(v):
         ("hankel1", [0, 1], 0j, [complex(1, -INF), complex(0, -INF)]),
         ("hankel2e", [0, 1], 0j, [complex(1, INF), complex(0, INF)]),
         ("kv", [0, 0.3, -70], 0j, INF),
+        ("jv", [1 - 2**-53, 3 - 1e-12, 2**-53 - 1], 0j, [0, 0, INF]),
+        ("kve", [1 - 2**-53, 43 - 1e-9], 0j, INF),
         ("spherical_jn", [0, 1], 0j, [1, 0]),
+        ("spherical_yn", 7, [complex(INF, INF), complex(INF, -INF)], [complex(INF, INF), complex(INF, -INF)]),
         ("iv", 1, [INF, -INF, complex(0, INF)], [INF, -INF, 0]),
         ("kv", 1, [INF, complex(1, INF), complex(INF, INF)], 0),
         ("jve", 2.5, [INF, complex(0, INF), complex(-INF, INF)], 0),
@@ -193,6 +193,13 @@ def test_limits(name, v, z, expected):
     np.testing.assert_array_equal(
         [found.real, found.imag], np.broadcast_arrays(np.real(expected), np.imag(expected), found)[:2]
     )
+
+
+@pytest.mark.parametrize("name", UNSCALED)
+def test_a_part_overflows_however_small_it_is_beside_the_other(name):
+    w = np.array([1501 + 5e-324j, 1e30 + 1e-315j, 1e110 + 1e-299j, 1e300 + 1e-200j] * 6)
+    v, z = np.repeat([0.0, 1, 6], 8), in_any_quadrant(name, w, np.random.default_rng(15))
+    assert_right(name, v, z, getattr(tvmops, name)(v, z))
 
 
 def test_derivatives_toward_zero_do_not_subtract_infinities():
@@ -231,14 +238,3 @@ def test_real_spherical_functions_do_not_overflow_or_underflow_on_the_way(name):
     found = getattr(tvmops, name)(n, x)
     assert found.dtype == np.float64
     assert_right(name, n, x + 0j, found)
-
-
-@pytest.mark.parametrize(
-    "case",
-    [case for case in REPORTED if case["function"] in (FUNCTIONS if "re" in case else ["spherical_in"])],
-    ids=lambda case: case["function"],
-)
-def test_reported_cases(case):
-    z = complex(case["re"], case["im"]) if "re" in case else case["x"]
-    exact = complex(*map(float, case["exact"])) if "re" in case else float(case["exact"])
-    assert getattr(tvmops, case["function"])(case["order"], z) == pytest.approx(exact, rel=1e-12, abs=0)

@@ -1,9 +1,7 @@
 """J, Y and the Hankel functions of a real order at a real argument, against Arb."""
 
 import functools
-import json
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,6 +200,12 @@ def test_the_recurrence_holds_at_the_highest_orders():
         ).all()
 
 
+def test_the_slope_of_j_at_a_tiny_order_does_not_underflow():
+    v, x = np.array([(1e-300, 1e-305), (-1e-300, 1e-160), (5e-324, 5e-324), (-1e-307, 1e-200)]).T
+    np.testing.assert_allclose(run("jv", v, x, "grad"), v / x, rtol=1e-14)
+    np.testing.assert_allclose(run("hankel1", v, x, "grad").real, v / x, rtol=1e-14)
+
+
 def test_limits_at_zero():
     v = [0, 1e-20, 0.3, 1, 2, 200.5, -1e-20, -0.5, -1, -1.5, -2.25, -200.5]
     np.testing.assert_array_equal(run("jv", v, 0), [1, 0, 0, 0, 0, 0, INF, INF, 0, -INF, INF, INF])
@@ -254,13 +258,3 @@ def test_other_names_for_the_same_function(name, same):
 def test_a_result_does_not_depend_on_its_neighbours(name):
     alone = [run(name, [v], [x])[0] for v, x in zip(*mixed_points(), strict=True)]
     assert run(name, *mixed_points()).tobytes() == np.array(alone).tobytes()
-
-
-def test_cases_reported_against_other_libraries():
-    cases = json.loads((Path(__file__).parents[2] / "cases" / "reported.json").read_text())["cases"]
-    own = [case for case in cases if case["function"] in NAMES and "x" in case]
-    assert len(own) == 3
-    for case in own:
-        found = getattr(tvmops, case["function"])(case["order"], case["x"])
-        exact = np.atleast_1d(case["exact"]).astype(float)
-        np.testing.assert_allclose([found.real, found.imag][: len(exact)], exact, rtol=1e-12)

@@ -1,8 +1,5 @@
 """The zeros of J, Y and their derivatives: each is accurate, and is the one that was asked for."""
 
-import json
-from pathlib import Path
-
 import numpy as np
 import pytest
 from flint import arb, ctx
@@ -62,12 +59,6 @@ def test_zeros_interlace():
     v, index = ORDERS[:, None], np.arange(1.0, 31)
     zeros = np.stack([getattr(tvmops, name)(v, index) for name in ("jnp_zero", "yn_zero", "ynp_zero", "jn_zero")], -1)
     assert (np.diff(zeros.reshape(v.size, -1), prepend=v) > 0).all()
-
-
-def test_reported_case():
-    cases = json.loads((Path(__file__).parents[2] / "cases" / "reported.json").read_text())["cases"]
-    (case,) = (case for case in cases if case["function"] == "jn_zeros")
-    np.testing.assert_array_max_ulp(tvmops.jn_zeros(case["order"], case["x"])[-1], float(case["exact"]), 1)
 
 
 @pytest.mark.parametrize("name", KINDS)

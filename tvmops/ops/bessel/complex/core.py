@@ -22,6 +22,8 @@ from .arithmetic import choose, from_real, norm, times_exp, unit_circle
 from .derivatives import differentiated
 from .point import Point, Solutions, Term
 
+_OUT_OF_RANGE = 1500.0  # from this Re w on, e^w overflows and e^-w underflows, whatever float multiplies them
+
 
 class Weights(NamedTuple):
     """Of the two terms of `Solutions`."""
@@ -105,7 +107,10 @@ def combination(point: Point, weights: Weights, scale: Scale | None, by_imag: in
     found, zero, x = _solutions(point), point.order.like(0.0), hankel.finite(point.w).real
     i = _derivative(found.i, found.removed_rate, point, scale, by_imag)
     k = _derivative(found.k, -found.removed_rate, point, scale, by_imag)
-    i, k = _with_waves(i, k, found.is_split, _wave(point), scale)
+    wave = _wave(point)
+    if not scale:  # where only signs count, a tiny phase must not underflow before e^w makes it overflow
+        wave *= select(hankel.converges(point) & (x > _OUT_OF_RANGE), 2.0**600, x.like(1.0))
+    i, k = _with_waves(i, k, found.is_split, wave, scale)
 
     # On the imaginary axis the terms are J and -(Y + i J). Taking only J and Y from them makes real results exactly
     # real, and keeps J where it is far smaller than Y.

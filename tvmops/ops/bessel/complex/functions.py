@@ -190,7 +190,11 @@ class Function(NamedTuple):
             result = choose(place.is_left, -result, result)
         # This is the conjugate's imaginary part if z is in the lower half-plane. Adding 0 makes a zero positive.
         imag = select(place.is_left if self.modified else ~place.is_left, -result.imag, result.imag) + 0.0
-        result = Complex(result.real, flip_sign(imag, z.imag.bits))
+        result = Complex(result.real, imag)
+        if not scale:  # where both parts of z are infinite, an infinite result has no phase, and so no signs
+            has_no_phase = x.equals(math.inf) & y.equals(math.inf)
+            result = choose(has_no_phase, Complex(abs(result.real), abs(result.imag)), result)
+        result = Complex(result.real, flip_sign(result.imag, z.imag.bits))
         if by_imag % 2:
             result = choose(place.is_upper, result, -result)
         parts = (select(is_defined, part, math.nan) for part in (result.real, result.imag))

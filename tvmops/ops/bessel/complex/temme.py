@@ -23,7 +23,8 @@ HIGHEST_ORDER = 44.0  # from here on, Debye's expansion serves throughout the el
 _TERMS = 14
 _STEPS_FOR_I = 15.0
 _LEAST_MU = 2.0**-100  # stands in for 0 in a quotient whose limit is wanted
-_LARGEST_EXPONENT = 690.0  # a larger power of 1 / w is only ever multiplied by w^2, which is then zero
+# A larger power of 1 / w is only ever multiplied by w^2, which is then zero. This one can still be divided by mu.
+_LARGEST_EXPONENT = 600.0
 
 
 def is_small(w: Complex) -> Value:

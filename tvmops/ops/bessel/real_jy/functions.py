@@ -24,6 +24,7 @@ from .neighbours import Neighbours, Order, derivative_of_j, derivative_of_y, ord
 from .real_order import MILLER_UP_TO, Method, by_method, intervals, representative
 
 _INFINITE = 3000.0  # an exponent that makes any mantissa overflow
+_LIFT = 200  # times this power of two, J's mantissa stays normal when a derivative multiplies it by a tiny order
 _LOG_OF_INFINITY = 1e30  # more than cot(pi v) can be
 
 
@@ -67,6 +68,7 @@ def _j_term(times: int, method: Method, v: Order, x: Value, is_whole: Value) -> 
     above = orders_above(times)
     argument, j, _ = method(Order(v.fixed + above, v.varied + above) if above else v)
     j = j._replace(exponent=fma(argument.exponent, -above, j.exponent)) if above else j
+    j = Neighbours(j.this * 2.0**_LIFT, j.next * 2.0**_LIFT, j.exponent - _LIFT) if times else j
     mantissa, exponent = derivative_of_j(times, v.varied, argument, j, False, select(is_whole, v.fixed, math.inf))
     limit = select(v.fixed > times, -_INFINITE, x.like(_INFINITE))
     return _Term(mantissa, select(x.equals(0.0) & ~is_whole, limit, exponent))
