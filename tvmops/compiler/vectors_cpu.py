@@ -13,6 +13,9 @@ from .interleaved_cpu import Component, write_interleaved
 from .loop_cpu import Arrangement
 from .sweeps_cpu import RawArray, flat, lane_numbers, masked_loop, prefetches, seldom
 
+# For elements of so many bits, comparing lanes as int64 is quicker than clamping a limit into a narrower type.
+_UNCLAMPED_FROM = {"avx512": 32, "avx2": 64}
+
 
 def can_vectorise(element: Element, lane: Expr) -> bool:
     """Lanes must be neighbours in the last axis, and each load contiguous or the same for all of them."""
@@ -57,15 +60,20 @@ class _Vector:
         return type(expr)(self.across(expr.a), self.across(expr.b))
 
     def _threshold(self, comparison: Expr) -> Expr | None:
-        """A comparison that flips once along the lanes, in integers as narrow as the elements, not 64 bits wide."""
+        """A comparison that flips once along the lanes, as one between the lanes' numbers and that place."""
         step, start = lane_step(comparison.a - comparison.b, self.lane)
         if step not in (1, -1):
             return None
         rising = step == 1
         crossing = (-start if rising else start) - self.first
-        narrow, numbers = lane_numbers(str(self.element.output.dtype), self.lanes)
-        clamped = splat(tirx.Cast(narrow, tirx.max(tirx.min(crossing, self.lanes), -1)), self.lanes)
-        return type(comparison)(*((numbers, clamped) if rising else (clamped, numbers)))
+        dtype = str(self.element.output.dtype)
+        if width(dtype) >= _UNCLAMPED_FROM.get(self.element.backend.target.name, math.inf):
+            numbers = tirx.Ramp(integer(0), integer(1), self.lanes)
+            limit = splat(tirx.Cast("int64", crossing), self.lanes)
+        else:
+            narrow, numbers = lane_numbers(dtype, self.lanes)
+            limit = splat(tirx.Cast(narrow, tirx.max(tirx.min(crossing, self.lanes), -1)), self.lanes)
+        return type(comparison)(*((numbers, limit) if rising else (limit, numbers)))
 
     def leaf(self, leaf: Expr, inside: Expr | None) -> Expr:
         """A leaf's value in every lane. `inside` marks the lanes that exist, if not all do."""
