@@ -112,6 +112,7 @@ def test_derivatives_under_jit_and_grad():
     x = sample(6, "float64")
     assert_same_bits(tvmops.jit(lambda x, n: ivp(0, x, n) + 0)(x, 2), ivp(0, x, 2))
     assert tvmops.jit(lambda x, v: x * ivp(v, 2.0, 2))(sample(3), 1.0).dtype == "float32"
+    assert tvmops.jit(lambda x, v: x * ivp(v, 0.0, 4))(sample(3), 0.5).dtype == "float32"
     np.testing.assert_allclose(tvmops.grad(ivp, 1)(0, x), ivp(0, x, 2), rtol=1e-12)
 
 

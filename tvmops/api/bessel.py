@@ -11,7 +11,7 @@ import numpy as np
 
 from ..graph.operations import whole_order
 from ..graph.promotion import REAL
-from ..graph.tracing import NUMBERS, RECORDING, Traced
+from ..graph.tracing import NUMBERS, RECORDING, Traced, weakened
 from ..scalar.formats import COMPLEX, FLOATS
 from .dynamo import dynamo_node
 from .eager import as_type, where
@@ -97,14 +97,16 @@ def _sum_over_orders(op: str, v: Any, z: Any, times: int) -> Any:
     slopes = [slope(v + (2 * up - steps), z) for up in range(times)]
     signed = [each if below ** (steps - up) * above**up > 0 else -each for up, each in enumerate(slopes)]
     total = functools.reduce(operator.add, (math.comb(steps, up) / 2**steps * each for up, each in enumerate(signed)))
-    if (type(total) is np.ndarray or isinstance(total, np.generic)) and not np.isnan(total).any():
+    if isinstance(total, np.generic | Number) and total == total:  # a Number makes jit run on the numbers themselves
+        return total
+    if type(total) is np.ndarray and not np.isnan(total).any():
         return total
     # A weight times a complex infinity has a NaN part, so such terms are added without their weights.
     unweighted = functools.reduce(operator.add, signed)
     # Near z = 0 several terms may overflow with opposite signs. The one with the strongest pole then decides.
     lowest, highest = signed[0], signed[-1]
     strongest = lowest if op in ("jv", "iv") else where(v < 0, where(abs(lowest) > 0, lowest, highest), highest)
-    return where(total != total, where(unweighted != unweighted, strongest, unweighted), total)
+    return weakened(where(total != total, where(unweighted != unweighted, strongest, unweighted), total), v, z)
 
 
 def _dtype_of(x: Any) -> str:
