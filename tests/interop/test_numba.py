@@ -77,6 +77,8 @@ def test_derivatives_by_count(f, z):
     for n in range(7):
         for v, x in ((np.float32(0.3), z), (np.float32(-2), type(z)(1e-200 if type(z) is np.float64 else 9))):
             np.testing.assert_array_equal(compiled(v, x, n), f(v, x, n))
+        for v, x in ((np.float32(-0.5), z * 0), (np.float32(2.3), z * -800), (np.float32(90.3), z / 10**5)):
+            np.testing.assert_array_equal(compiled(v, x, n), f(v, x, n))
     with pytest.raises(ValueError, match="non-negative"):
         compiled(v, z, -1)
 

@@ -183,10 +183,10 @@ def _implement_derivative(op: str, v: Any, z: Any, n: Any) -> Callable[..., Any]
     """`bessel._sum_over_orders` as a loop, with the same operations."""
     if not isinstance(n, int | types.Integer | types.Omitted):
         raise TypingError(f"n must be a non-negative integer, not {n}")
-    value, slope, (below, above), is_y = function(op, "value"), function(op, "grad"), bessel.SIGNS[op], op == "yv"
+    value, slope, (below, above) = function(op, "value"), function(op, "grad"), bessel.SIGNS[op]
     (dtype,) = _task(slope, (v, z)).kernel.result_dtypes
     narrow, wide = np.dtype(dtype).type, np.complex128 if isinstance(z, types.Complex) else np.float64
-    is_real = np.dtype(dtype).kind == "f"
+    is_first_kind = op in ("jv", "iv")
 
     def derivative(v, z, n=1):  # type: ignore[no-untyped-def]  # Numba would compare the annotations
         if n < 0:
@@ -194,14 +194,17 @@ def _implement_derivative(op: str, v: Any, z: Any, n: Any) -> Callable[..., Any]
         if n < 2:
             return slope(v, z) if n else value(v, z)
         steps = np.int64(n) - 1
-        weight = below**steps * 0.5**steps
-        total = first = last = weight * slope(np.float64(v) - steps, wide(z))
+        sign, weight, lowest = below**steps, 0.5**steps, slope(np.float64(v) - steps, wide(z))
+        unweighted = highest = lowest = lowest if sign > 0 else -lowest
+        total = weight * lowest
         for up in range(1, steps + 1):
-            weight = weight * (below * above * (steps + 1 - up)) / up
-            last = weight * slope(np.float64(v) + (2 * up - steps), wide(z))
-            total += last
-        if is_real and total != total:
-            total = last if is_y and not v < 0 else first
+            sign, weight = sign * below * above, weight * (steps + 1 - up) / up
+            highest = slope(np.float64(v) + (2 * up - steps), wide(z))
+            highest = highest if sign > 0 else -highest
+            total, unweighted = total + weight * highest, unweighted + highest
+        if total != total:
+            strongest = lowest if is_first_kind or (v < 0 and abs(lowest) > 0) else highest
+            total = strongest if unweighted != unweighted else unweighted
         return narrow(total)
 
     return derivative
