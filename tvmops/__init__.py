@@ -6,6 +6,7 @@
 
 `help(tvmops.j0)` gives an operator's types and error bounds. Beside the operators below there are, as in SciPy,
 the derivatives jvp, yvp, ivp, kvp, h1vp and h2vp, the zeros jn_zeros, yn_zeros, jnp_zeros and ynp_zeros, and kn.
+`all_orders` gives a Bessel function at many orders at once.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from .abi.errors import TvmopsError
 from .abi.forks import fork_waits as _fork_waits
+from .api.all_orders import all_orders
 from .api.bessel import h1vp, h2vp, ivp, jn_zeros, jnp_zeros, jvp, kn, kvp, yn_zeros, ynp_zeros, yvp
 from .api.eager import conj, imag, maximum, mean, minimum, real, where
 from .api.eager import sum as sum
@@ -30,6 +32,7 @@ from .runtime.threads import get_num_threads, set_num_threads
 __version__ = "0.4.0"
 __all__ = [
     "TvmopsError",
+    "all_orders",
     "conj",
     "export",
     "export_c",

@@ -217,6 +217,12 @@ def test_the_family_is_timed_with_orders_as_arrays_and_as_numbers():
     assert v == 1 and 0.1 < abs(z).min() < 1 < 59 < abs(z).max() < 60 and np.ptp(np.angle(z)) > 6.2
 
 
+def test_tables_are_timed_beside_their_function():
+    rows = json.loads(bench("--all-orders", "--ops", "kv", "--sizes", "16", "--json"))["results"]
+    assert [(row["dtype"], row["table"]) for row in rows] == [("float64", "121 x 16"), ("complex128", "121 x 16")]
+    assert all(row["seconds"].keys() == {"tvmops", "order by order"} for row in rows)
+
+
 def test_scalars_are_timed_alone_and_inside_scipy():
     rows = json.loads(bench("--scalars", "--ops", "j0", "--json"))["results"]
     assert [row["call"] for row in rows] == ["j0(1.5)", "j0(30.0)", "quad(j0, 0, 100, limit=200)", "brentq(j0, 2, 3)"]

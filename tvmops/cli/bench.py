@@ -12,7 +12,7 @@ from typing import Any
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import MODES, catalogue
-from ..benchmark import calls, family, frameworks, functions, scalars
+from ..benchmark import all_orders, calls, family, frameworks, functions, scalars
 from ..benchmark.cases import DISTRIBUTIONS, LAYOUTS, cases
 from ..benchmark.machine import describe, pin
 from ..benchmark.summary import grouped, summarise
@@ -80,6 +80,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--family", action="store_true", help="instead, time the Bessel family beside SciPy (default --sizes: 20k)"
     )
     suite.add_argument("--scalars", action="store_true", help="instead, time calls on numbers, quad and brentq")
+    suite.add_argument(
+        "--all-orders", action="store_true", help="instead, time tables of 121 orders (default --sizes: 2k)"
+    )
     parser.add_argument("--summary", action="store_true", help="print only the geometric means and the worst ratios")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="also draw a .png, .svg or .pdf (needs matplotlib)")
 
@@ -133,6 +136,10 @@ def _suite_table(rows: list[Row], figures: Callable[[Row], dict[str, float]]) ->
 def _suite_rows(args: argparse.Namespace, library: Library, peers: list[Library]) -> Iterator[Row]:
     if args.frameworks:
         return frameworks.measure(catalogue(args.ops or ["i0e"], args.dtypes), peers, args.threads, args.rounds)
+    if args.all_orders:
+        if args.target != "cpu":
+            raise TvmopsError("--all-orders runs on the CPU")
+        return all_orders.measure(args.ops, args.sizes or [all_orders.COLUMNS], library, args.threads, args.rounds)
     if args.functions:
         dtypes = [dtype for dtype in args.dtypes if dtype in FLOATS]
         if args.ops or not dtypes:
@@ -186,7 +193,7 @@ def run(args: argparse.Namespace) -> int:
     peers = installed(args.target, ["scipy"] if beside_scipy else [name for name in args.peers if name != "none"])
     for peer in peers:
         peer.limit_threads(args.threads)
-    if args.frameworks or args.functions or beside_scipy:
+    if args.frameworks or args.functions or args.all_orders or beside_scipy:
         return _run_suite(args, library, peers)
 
     kernels = [k for k in catalogue(args.ops, args.dtypes) if k.mode in args.modes and library.supports(k.dtype)]

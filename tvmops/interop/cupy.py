@@ -10,6 +10,8 @@ import numpy as np
 
 from ..abi.dtypes import dtype_name, dtype_named
 from ..abi.kernels import is_float32
+from ..abi.tables import Table
+from ..api.all_orders import types_of
 from ..api.numpy import LIBRARY as NUMPY
 from ..api.numpy import NumPyLike
 from ..graph.shipped import CONVERSIONS, conversion
@@ -18,6 +20,7 @@ from ..runtime.binding import Place
 from ..runtime.graph_on_addresses import addressed_runner
 from ..runtime.layout import Layout
 from ..runtime.library import AddressedLibrary
+from ..runtime.tables import on_addresses
 from ..runtime.task import Task
 from .uploads import Uploads
 
@@ -43,6 +46,13 @@ class CuPy(NumPyLike, AddressedLibrary):
         with leader.device:
             ready = [self._graph_operand(x, leader) for x in operands]
             return addressed_runner(self, graph, ready, leader).run(ready)
+
+    def take_over_table(self, table: Table, z: cupy.ndarray) -> cupy.ndarray:
+        wide, narrowing = types_of(self, table, z)
+        with z.device:
+            z = z if self.dtype_of(z) == wide else self.converted(z, wide)
+            result = on_addresses(self, table, z if z.flags.c_contiguous and self.can_address([z]) else z.copy("C"))
+            return functools.reduce(self.converted, narrowing, result)
 
     def _graph_operand(self, operand: Any, leader: cupy.ndarray) -> Any:
         if type(operand) in (bool, int, float):

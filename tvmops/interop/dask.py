@@ -11,6 +11,8 @@ import dask.array as da
 import numpy as np
 
 from ..abi.dtypes import dtype_named
+from ..abi.tables import Table
+from ..api.all_orders import tabulate
 from ..api.libraries import library_of
 from ..api.running.by_stage import Labels, Step, run_in_steps
 from ..graph.graph import Graph
@@ -163,6 +165,11 @@ class Dask(Wrapper):
             raise TypeError("a function that sums or rearranges axes takes no masked chunks; use dask.array.ma.filled")
         labels = Labels([[None if sum(own) == 1 else own for own in getattr(each, "chunks", ())] for each in operands])
         return run_in_steps(graph, operands, functools.partial(_run_step, labels, model))
+
+    def take_over_table(self, table: Table, z: da.Array) -> da.Array:
+        meta = da.utils.meta_from_array(tabulate(table, da.utils.meta_from_array(z, 1)), z.ndim + 1)
+        task, axes = functools.partial(_task, functools.partial(tabulate, table)), _axes(z.ndim + 1)
+        return da.blockwise(task, axes, z, axes[1:], new_axes={axes[0]: table.count}, meta=meta, token="all_orders")
 
     def survives_in_list(self) -> bool:
         return False

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..abi.dlpack import CUDA, CUDA_MANAGED, HOST_ARRAY_TYPES
 from ..abi.errors import TvmopsError
+from ..abi.tables import Table
+from ..api.all_orders import tabulate
 from ..api.dispatch import packed, unpacked
 from ..api.libraries import library_of, package_importer
 from .wrapper import OperatorCall, Wrapper, run_unwrapped
@@ -58,6 +60,9 @@ class DLPack(Wrapper):
     def take_over_graph(self, graph: Any, operands: Sequence[Any]) -> list[Any]:
         model, views = self._views(operands)
         return [_like(model, result) for result in run_unwrapped(graph, *views)]
+
+    def take_over_table(self, table: Table, z: Any) -> Any:
+        return _like(z, tabulate(table, _view(z)))
 
     def operand_type(self, array: Any) -> tuple[str, bool]:
         return super().operand_type(_view(array))

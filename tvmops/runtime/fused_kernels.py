@@ -43,7 +43,7 @@ def _exported(symbol: str, device: str) -> Compiled | None:
     return exported[device, symbol]().get_function(symbol) if (device, symbol) in exported else None
 
 
-def _shipped(symbol: str, device: str) -> Compiled | None:
+def shipped_kernel(symbol: str, device: str) -> Compiled | None:
     for module in chosen_modules(device).modules:
         if module.library.implements_function(symbol):
             return module.library.get_function(symbol)
@@ -106,7 +106,7 @@ def _cached_library(fusions: dict[str, Value], device: str, tuned: dict[str, Any
 def _unshipped(stages: Sequence[Stage], device: str) -> dict[str, Value]:
     """The kernels to compile into one library. It ignores what is loaded or tuned, so all processes share that."""
     fusions = {symbol_of(stage.fusion): stage.fusion for stage in stages if isinstance(stage.fusion, Value)}
-    return {symbol: fusion for symbol, fusion in fusions.items() if not _shipped(symbol, device)}
+    return {symbol: fusion for symbol, fusion in fusions.items() if not shipped_kernel(symbol, device)}
 
 
 def _tuned(symbol: str, fusion: Value | str, device: str) -> Compiled | None:
@@ -132,7 +132,8 @@ def kernels_of(stages: Sequence[Stage], device: str) -> list[Compiled]:
     for symbol, stage in zip(symbols, stages, strict=True):
         if (device, symbol) in _loaded:
             continue
-        if kernel := _tuned(symbol, stage.fusion, device) or _exported(symbol, device) or _shipped(symbol, device):
+        tuned = _tuned(symbol, stage.fusion, device)
+        if kernel := tuned or _exported(symbol, device) or shipped_kernel(symbol, device):
             _loaded[device, symbol] = kernel
         elif isinstance(stage.fusion, Value):
             missing.append(symbol)

@@ -12,6 +12,7 @@ from .layout import Layout
 from .task import Task
 
 if TYPE_CHECKING:
+    from ..abi.tables import Table
     from ..graph.graph import Graph
     from ..graph.traits import Traits
 
@@ -39,6 +40,10 @@ class Binding:
     def take_over_graph(self, graph: "Graph", operands: Sequence[Any]) -> list[Any]:
         """A graph's results. Each operand is a Python number, or an array of the type that the graph has for it."""
         raise TypeError(f"{self.name} arrays cannot be passed to a function that runs as a graph")
+
+    def take_over_table(self, table: "Table", z: Any) -> Any:
+        """What `all_orders` returns."""
+        raise TypeError(f"all_orders adds an axis, so it takes no {self.name} object; pass the array that it holds")
 
     def in_parts(self, function: Callable[..., Any], operands: Sequence[Any], is_elementwise: bool) -> Any:
         """The function of each column or variable, so that each keeps its own type. NotImplemented if all are one."""

@@ -21,7 +21,7 @@ from ..abi.errors import TvmopsError
 from ..abi.kernels import Kernel, catalogue
 from ..abi.manifest import FORMAT, Manifest, user_modules
 from ..abi.targets import CUDA_ARCHITECTURES, PTX, TARGETS, Target
-from ..compiler import fused, toolchain
+from ..compiler import fused, tables, toolchain
 from ..compiler.cuda import nvrtc
 from ..compiler.objects import Unit, content_of
 from ..compiler.single_lane import single_lane_unit
@@ -76,11 +76,12 @@ def _tuned(kernel: Kernel, target: Target, histories: Mapping[str, History]) -> 
 
 
 def _eager_units(target: Target, architectures: Sequence[str]) -> list[Unit]:
-    """The fused kernels of where, sum and the like."""
+    """The kernels that are no operator's: those of all_orders, and the fused ones of where, sum and the like."""
     graphs = [graph for dtype in (*INEXACT, *INTEGERS) for graph in shipped_graphs(dtype)]
     if target.device == "cuda":
         graphs += [conversion(*pair) for pair in sorted(CONVERSIONS)]
-    return [fused.unit_of({symbol: each}, target, None, architectures) for symbol, each in fusions_of(graphs).items()]
+    units = [fused.unit_of({symbol: each}, target, None, architectures) for symbol, each in fusions_of(graphs).items()]
+    return [*tables.units(target, architectures), *units]
 
 
 def plan(

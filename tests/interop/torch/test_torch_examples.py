@@ -10,10 +10,10 @@ pytest.importorskip("torch")
 plt = pytest.importorskip("matplotlib.pyplot")
 
 
-@pytest.mark.parametrize(("example", "parameters"), [("rician_noise", 2), ("radial_basis", 6)])
+@pytest.mark.parametrize(("example", "parameters"), [("rician_noise", 2), ("radial_basis", 6), ("mie", 2)])
 def test_the_example_recovers_its_parameters(example, parameters, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(ROOT / "examples" / f"{example}.py"))
+    runpy.run_path(str(ROOT / "examples" / f"{example}.py"), run_name="__main__")
     plt.close("all")
     pairs = re.findall(r"true (\S+), found (\S+)", capsys.readouterr().out)
     assert len(pairs) == parameters

@@ -202,6 +202,11 @@ def test_a_part_overflows_however_small_it_is_beside_the_other(name):
     assert_right(name, v, z, getattr(tvmops, name)(v, z))
 
 
+def test_an_order_just_below_a_whole_one_has_its_limit_at_zero():
+    v = np.array([1 - 2**-53, 2 - 1e-9, 30 - 1e-12])
+    assert (tvmops.kv(v, 0j) == np.inf).all() and (tvmops.jv(v, 0j) == 0).all()
+
+
 def test_derivatives_toward_zero_do_not_subtract_infinities():
     found = function("jv", "grad")(np.array([0, 1, 2, 0.3, -0.3]), 0j)
     np.testing.assert_allclose(found, [0, 0.5, 0, INF, -INF], rtol=1e-15)

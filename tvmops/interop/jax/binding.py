@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ...abi.dtypes import dtype_name, dtype_named
+from ...abi.tables import Table
 from ...api import dispatch
 from ...api.libraries import library_of
 from ...api.numpy import LIBRARY as NUMPY
@@ -17,7 +18,7 @@ from ...runtime.layout import Layout
 from ...runtime.library import Library
 from ...runtime.task import Task
 from ...runtime.threads import get_num_threads
-from . import graphs, operators
+from . import graphs, operators, tables
 from .conversions import converted
 from .primitive import unrounded
 
@@ -76,6 +77,10 @@ class Jax(Library):
             for x, is_own, operand in zip(operands, own, graph.operands, strict=True)
         ]
         return _compiled_graph(graph, own, get_num_threads())(*arrays)
+
+    def take_over_table(self, table: Table, z: jax.Array) -> jax.Array:
+        task, _ = dispatch.task_of(self, z, table.op, "value", (0, z))
+        return tables.apply(table, converted(z, dtype_named(task.kernel.dtype)))
 
     def operand_type(self, array: jax.Array) -> tuple[str, bool]:
         aval = array.aval

@@ -19,6 +19,8 @@ from torch._C._dynamo.guards import TensorGuards
 from torch.autograd import forward_ad
 
 from ...abi.kernels import computing_dtype, is_float32, kernel_dtype
+from ...abi.tables import Table
+from ...api.all_orders import types_of
 from ...api.dispatch import call, check_out, packed, prepare, unpacked
 from ...api.dynamo import NODE_BODIES
 from ...api.functions.base import GraphFunction
@@ -33,8 +35,9 @@ from ...scalar.formats import COMPLEX
 from ..uploads import Uploads
 from .graphs import GraphRules, run_on_memory
 from .memory import DOUBLES, MEMORY, TensorMemory, never_compiled
-from .ops import GRAPH, Tvmops, operator_for
+from .ops import ALL_ORDERS, GRAPH, Tvmops, operator_for
 from .rules import OperatorRules
+from .tables import TableRules
 
 IN_DYNAMO_GRAPH: ContextVar[bool] = ContextVar("in_dynamo_graph", default=False)
 _LARGEST_NUMBER = 2**62  # a schema's integers have 64 bits
@@ -188,6 +191,14 @@ class PyTorch(TensorMemory):
             return GRAPH(tensors, graph.text)
         rules = GraphRules(graph)
         return list(Tvmops.apply(rules, rules.results, *tensors))
+
+    @never_compiled
+    def take_over_table(self, table: Table, z: torch.Tensor) -> torch.Tensor:
+        wide, narrowing = types_of(MEMORY, table, z)
+        z = _converted(z, wide)
+        is_plain = _is_unwatched([z]) and not _needs_gradient([z])
+        result = TableRules(table).results([z]) if is_plain else ALL_ORDERS(z, *table)
+        return functools.reduce(_converted, narrowing, result)
 
     def _uploaded(self, array: np.ndarray, dtype: str, leader: torch.Tensor) -> torch.Tensor:
         with torch.cuda.device(leader.device):

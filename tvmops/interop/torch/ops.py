@@ -14,12 +14,14 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
+from ...abi.tables import Table
 from ...graph.graph import from_text
 from ...ops import OPERATORS
 from ...ops.signature import Signature
 from .graphs import GraphRules
 from .memory import never_compiled
 from .rules import OperatorRules, Rules, Tensors
+from .tables import TableRules
 
 _LIBRARY = torch.library.Library("tvmops", "DEF")
 
@@ -125,6 +127,14 @@ def operator_for(op: str, mode: str) -> Any:
         lambda arguments: OperatorRules(op, mode, arguments[len(names) :]),
         lambda arguments: arguments[: len(names)],
     )
+
+
+ALL_ORDERS = _define(
+    "all_orders",
+    "(Tensor z, str op, int count, float start) -> Tensor",
+    lambda arguments: TableRules(Table(*arguments[1:])),
+    lambda arguments: arguments[:1],
+)
 
 
 def _graph_rules(arguments: Sequence[Any]) -> Rules:

@@ -71,12 +71,18 @@ def _solutions(point: Point) -> Solutions:
     return _either(is_far, hankel.expansion(point), found)
 
 
-def _wave(point: Point) -> Complex:
+def wave_of(point: Point) -> Complex:
     """e^(i Im w). Only Hankel's expansion reaches a huge w."""
     y = hankel.finite(point.w).imag
     huge = reduce_huge(y, Fraction(0))
     reduced = huge.high + select((huge.parity >> 63).equals(0), huge.low, huge.low + pi())
     return unit_circle(rarely(hankel.converges(point) & (y > MODERATE["float64"]), reduced, y))
+
+
+def lift_of(point: Point) -> Value:
+    """A factor for where only signs count, so that a tiny phase does not underflow before e^w makes it overflow."""
+    x = hankel.finite(point.w).real
+    return select(hankel.converges(point) & (x > _OUT_OF_RANGE), 2.0**600, x.like(1.0))
 
 
 def _derivative(term: Term, own_rate: Value, point: Point, scale: Scale | None, by_imag: int) -> Complex:
@@ -92,7 +98,7 @@ def _derivative(term: Term, own_rate: Value, point: Point, scale: Scale | None, 
     return derivatives[0]
 
 
-def _with_waves(i: Complex, k: Complex, is_split: Value, wave: Complex, scale: Scale | None) -> tuple[Complex, Complex]:
+def with_waves(i: Complex, k: Complex, is_split: Value, wave: Complex, scale: Scale | None) -> tuple[Complex, Complex]:
     """Times the phases of the factors that were split off, and of the scale."""
     back = wave.conjugate()
     if not (scale and scale.is_holomorphic):
@@ -107,10 +113,8 @@ def combination(point: Point, weights: Weights, scale: Scale | None, by_imag: in
     found, zero, x = _solutions(point), point.order.like(0.0), hankel.finite(point.w).real
     i = _derivative(found.i, found.removed_rate, point, scale, by_imag)
     k = _derivative(found.k, -found.removed_rate, point, scale, by_imag)
-    wave = _wave(point)
-    if not scale:  # where only signs count, a tiny phase must not underflow before e^w makes it overflow
-        wave *= select(hankel.converges(point) & (x > _OUT_OF_RANGE), 2.0**600, x.like(1.0))
-    i, k = _with_waves(i, k, found.is_split, wave, scale)
+    wave = wave_of(point)
+    i, k = with_waves(i, k, found.is_split, wave if scale else wave * lift_of(point), scale)
 
     # On the imaginary axis the terms are J and -(Y + i J). Taking only J and Y from them makes real results exactly
     # real, and keeps J where it is far smaller than Y.
