@@ -131,14 +131,14 @@ def spherical_in(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -
     """The modified spherical Bessel function of the first kind of integer order n. The order is an integer from 0 to
     1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_jn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
-    """The spherical Bessel function of the first kind of order n. The order is an integer from 0 to 10,000. Types
+    """The spherical Bessel function of the first kind of order n. The order is an integer from 0 to 1,000,000. Types
     kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_kn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
     """The modified spherical Bessel function of the second kind of integer order n. The order is an integer from 0
     to 1,000,000. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def spherical_yn(n: Any, z: Any, derivative: bool = False, *, out: Any = None) -> Any:
-    """The spherical Bessel function of the second kind of order n. The order is an integer from 0 to 10,000. Types
-    kept: float16, bfloat16, float32, float64, complex64, complex128."""
+    """The spherical Bessel function of the second kind of order n. The order is an integer from 0 to 1,000,000.
+    Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def sqrt(x: Any, out: Any = None) -> Any:
     """The square root. Types kept: float16, bfloat16, float32, float64, complex64, complex128."""
 def tanh(x: Any, out: Any = None) -> Any:
