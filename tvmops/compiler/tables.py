@@ -48,7 +48,7 @@ def _mapped(f: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, tuple | list):
         items = [_mapped(f, item) for item in tree]
         return type(tree)(*items) if hasattr(tree, "_fields") else items
-    return None if tree is None else f(tree)
+    return f(tree)
 
 
 def _leaves(tree: Any) -> list[Any]:
@@ -222,7 +222,7 @@ class _Columns:
             sign = code.variable(choice(is_negative, -1, 1))
             size = self._apply(lambda start, at: abs(start + at), call.start, _real(row), lanes=1)
             bottom = Request(_real(call.function), size, _real(sign), self.z)
-            most = self._apply(self.family.rows, bottom._replace(z=None), call.start, _real(row), lanes=1)
+            most = self._apply(self.family.rows, bottom._replace(z=()), call.start, _real(row), lanes=1)
             count = code.variable(least(choice(is_negative, call.negatives, call.rows) - done, most.astype("int64")))
             top = bottom._replace(size=self._apply(Value.__add__, size, _real(count - 1), lanes=1))
             pitch = call.columns * call.table_parts * 8

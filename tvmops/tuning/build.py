@@ -81,7 +81,7 @@ def _eager_units(target: Target, architectures: Sequence[str]) -> list[Unit]:
     if target.device == "cuda":
         graphs += [conversion(*pair) for pair in sorted(CONVERSIONS)]
     units = [fused.unit_of({symbol: each}, target, None, architectures) for symbol, each in fusions_of(graphs).items()]
-    return [*tables.units(target, architectures), *units]
+    return [*units, *tables.units(target, architectures)]
 
 
 def plan(

@@ -60,6 +60,17 @@ def test_real_i_and_k_keep_32_ulp(name, start):
     np.testing.assert_allclose(table, exact, rtol=7.1e-15)
 
 
+@pytest.mark.parametrize(("name", "start"), [("yv", 2001.6155), ("yv", -899), ("jv", -54_869.8), ("hankel1e", 4079.03)])
+def test_the_turning_point_magnifies_no_error(name, start):
+    x = abs(start) + np.linspace(-200, 200, 101)
+    for z in (x, x + 0.3j, 0.6j - x):
+        assert errors(name, 260, start, z).max() < 1
+
+
+def test_an_order_is_rounded_as_in_start_plus_arange():
+    assert errors("ive", 167, 2044.3020285970172, np.linspace(1000, 4000, 50)).max() < 1
+
+
 def test_entries_are_right_where_the_seeds_overflow_or_underflow():
     for name in ("iv", "kv"):
         table = all_orders(getattr(tvmops, name), 4000)(2000.0)
@@ -71,6 +82,7 @@ def test_a_seed_may_lie_at_a_zero():
     for start in (0, 1, 2.5, 128):
         x = np.concatenate([tvmops.jn_zeros(start, 20), tvmops.jn_zeros(start + 1, 20), tvmops.yn_zeros(start, 20)])
         assert max(errors(name, 40, start, z).max() for name in ("jv", "yv") for z in (x, x + 0j)) < 1
+    assert errors("yv", 204, 9225.5, 9393.663811288885 - 0.024j).max() < 0.5  # near the turning point
     assert errors("spherical_jn", 40, 0, np.pi * np.arange(1, 30)).max() < 1
 
 

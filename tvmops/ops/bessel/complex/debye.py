@@ -111,7 +111,14 @@ def _across_turning_point(
     return [i, multiply_add(i, point.v, w * i_above), k, multiply_add(k, point.v, -(w * k_above))]
 
 
-def expansion(point: Point, lanes: Value) -> Solutions:
+def _at_next_order(point: Point, sign: int, value: Complex, slope: Complex, rate: Value) -> Complex:
+    """From I or K and w times its derivative, both without a factor e^(sign rate w) (DLMF 10.29.2)."""
+    found = multiply_add(multiply_add(value, -point.v, slope), reciprocal(point.w) * sign, value * rate)
+    return choose(point.is_steep, found.times_i() * -sign, found)
+
+
+def expansion(point: Point, lanes: Value, takes_next: Value | None = None) -> Solutions:
+    """Where `takes_next` holds, it gives the values at the next order, with the same error in their phase."""
     w, zero = point.w, point.order.like(0.0)
     modulus, is_turning = square_root(norm(w)), ~converges(point)
     # The steps are a multiple of 4, so that i^v is the same at both ends.
@@ -134,6 +141,8 @@ def expansion(point: Point, lanes: Value) -> Solutions:
     eta = _eta(point, v, s, lead)
 
     def term(sign: int, value: Complex, slope: Complex, factor: Complex) -> Term:
+        if takes_next is not None:
+            value = choose(takes_next, _at_next_order(point, sign, value, slope, rate), value)
         derivatives = over_one_power(by_equation(point, value, slope, rate * sign), w)
         phase, exponent = _exponential(point, sign, *eta)
         return Term([each * (factor * phase) for each in derivatives], exponent)

@@ -1,11 +1,14 @@
 """The seeds of every function at a complex z. They are the two terms that `../complex/core.py` would add."""
 
+import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 from ....scalar.complex import Complex
 from ....scalar.elementary import ln2
 from ....scalar.value import Value, fma, is_nan, lazily, select
+from ....scalar.whole_numbers import nearest_integer
 from ..complex import debye, hankel, temme, weniger
 from ..complex.arithmetic import DOUBLE, choose, from_real, reciprocal_root
 from ..complex.core import Scale, Weights, lift_of, regions, wave_of, with_waves
@@ -29,19 +32,25 @@ def _equation(request: Request) -> Equation:
     return Equation(select(is_modified, select(is_i, -one, one), request.sign), select(is_modified, one, -one), shift)
 
 
-def _by_region(point: Point, lanes: Value) -> list[Value]:
+def _by_region(point: Point, first_order: Value, lanes: Value) -> list[Value]:
     """The fields of `Solutions` as floats. A method runs only for the vectors that need it."""
 
     def fields(found: Solutions) -> list[Value]:
         terms = [x for (value,), exponent in found[:2] for x in (value.real, value.imag, exponent)]
         return [*terms, *(select(flag, 1.0, point.order.like(0.0)) for flag in (found.is_split, found.lacks_k))]
 
+    # Near the turning point, the recurrence would magnify unrelated errors of the two seeds.
+    previous = replace(point, order=first_order)
+    is_far, is_moderate, is_small = regions(previous)
+    is_debye = ~is_far & ~is_moderate & ~is_small
+    takes_next = (point.order > first_order) & is_debye & (size_of(point.w) * 2.0 > point.order)
+    point = replace(point, order=select(takes_next, previous.order, point.order))
     is_far, is_moderate, is_small = regions(point)
     methods = [
         (is_far, lambda point, _: hankel.expansion(point)),
         (is_moderate & ~is_far, weniger.by_recurrence),
         (is_small, temme.series),
-        (~is_far & ~is_moderate & ~is_small, debye.expansion),
+        (~is_far & ~is_moderate & ~is_small, functools.partial(debye.expansion, takes_next=takes_next)),
     ]
     found = [point.order.like(0.0)] * 8
     for region, method in methods:
@@ -70,7 +79,7 @@ def _spherical_factor(point: Point) -> tuple[Complex, Value]:
     return reciprocal_root(near_one, math.sqrt(math.pi / 2)), twos * (ln2() / -2)
 
 
-def _terms(request: Request, lanes: Value) -> list[Wide]:
+def _terms(request: Request, first_size: Value, lanes: Value) -> list[Wide]:
     size, zero = request.size, request.size.like(0.0)
     is_defined = ~is_nan(size_of(request.z))
     z = choose(is_defined, request.z, from_real(size.like(1.0)))
@@ -78,11 +87,15 @@ def _terms(request: Request, lanes: Value) -> list[Wide]:
     is_holomorphic = _is(request, lambda f: f.scale and f.scale is not by_growth)
     w = choose(is_modified, Complex(abs(z.real), abs(z.imag)), Complex(abs(z.imag), abs(z.real)))
     is_steep = (w.imag > w.real * STEEP_FROM) | ~is_modified & size_of(w).equals(0.0)
-    place = Place(Point(size, w, is_steep, False, 0), z.real < 0.0, (z.imag.bits >> 63).equals(0), request.sign < 0.0)
+    # The weights repeat every four orders. Reducing the order first keeps them from the rounding of first_size + 1.
+    reduced = fma(nearest_integer(first_size * 0.25), -4.0, first_size) + select(size > first_size, 1.0, zero)
+    place = Place(
+        Point(reduced, w, is_steep, False, 0), z.real < 0.0, (z.imag.bits >> 63).equals(0), request.sign < 0.0
+    )
     point, x = Point(size + _equation(request).shift, w, is_steep, False, 0), hankel.finite(w).real
     weights, rate = _weights_and_rate(request, place)
 
-    found = _by_region(point, lanes)
+    found = _by_region(point, first_size + _equation(request).shift, lanes)
     i, i_exponent, k, k_exponent, split, lacks = Complex(*found[:2]), found[2], Complex(*found[3:5]), *found[5:]
     wave = wave_of(point) * select(rate.equals(0.0), lift_of(point), 1.0)
     plain, scaled = (with_waves(i, k, split > 0.0, wave, each) for each in (None, Scale(rate, True)))
@@ -110,7 +123,7 @@ def _terms(request: Request, lanes: Value) -> list[Wide]:
 
 
 def _seeds(request: Request, lanes: Value) -> Seeds:
-    return at_two_orders(request, lanes, lambda each: _terms(each, lanes))
+    return at_two_orders(request, lanes, lambda each: _terms(each, request.size, lanes))
 
 
 FAMILY = Family("complex", _FUNCTIONS, _seeds, _equation, is_complex=True)

@@ -15,13 +15,12 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ....scalar.complex import Complex
-from ....scalar.value import Value, at_least, flip_sign, fma, repeat, select, square_root
+from ....scalar.value import Value, at_least, at_most, flip_sign, fma, repeat, select, square_root
 from ....scalar.whole_numbers import nearest_integer, power_of_two
-from ..complex.arithmetic import multiply_add, norm, reciprocal
+from ..complex.arithmetic import from_real, multiply_add, norm, reciprocal
 from ..complex.recurrence import cube_root_or_more
 from .wide import Number, Wide, clamped, each_part, either, exponent_of, from_parts, parts_of, size_of
 
-SEGMENT = 128
 STEPS_IN_RANGE = 16
 """A step multiplies by less than 2^23, so a mantissa needs normalising only after so many."""
 _LONGEST_MARGIN = 200  # of Miller's algorithm. Beyond it, seeds at the top cost less.
@@ -62,6 +61,28 @@ class Equation(NamedTuple):
     shift: Value
 
 
+def fraction_of(v: Value) -> Value:
+    return v - nearest_integer(v)
+
+
+def rows_of_one_fraction(request: Request, start: Value, row: Value, most: int = 128, lowest: float = 128.0) -> Value:
+    """A segment ends where start + row is rounded to another fraction, which happens only at a power of two.
+
+    Below the `lowest` order, that rounding is negligible.
+    """
+    size = request.size
+
+    def next_power(rows: Value) -> Value:
+        return power_of_two(exponent_of(at_least(size + rows, 0.5)) + 1.0) - nearest_integer(size - 0.5)
+
+    def goes_on(rows: Value) -> Value:
+        is_same = abs(fraction_of(start + (row + rows))).equals(abs(fraction_of(size)))
+        return (rows < most) & (is_same | (request.sign < 0.0) | (size + rows < lowest))
+
+    (rows,) = repeat("powers", 9, [at_least(next_power(size.like(0.0)), 1.0)], goes_on, lambda n: [next_power(n)])
+    return at_most(rows, most)
+
+
 class Family(NamedTuple):
     """The functions that share a kernel."""
 
@@ -70,12 +91,10 @@ class Family(NamedTuple):
     seeds: Callable[[Request, Value], Seeds]
     """Also given the lanes that need them. Where the function has no value, `rising` is NaN and `falling` is 0."""
     equation: Callable[[Request], Equation]
-    rows: Callable[[Request, Value, Value], Value] = lambda request, start, row: start.like(SEGMENT)
+    rows: Callable[[Request, Value, Value], Value] = rows_of_one_fraction
     """The most in a segment, given the table's first order and the number of the segment's row that is nearest 0."""
     is_complex: bool = False
     """If so, the seeds are those for z or its conjugate in the upper half-plane."""
-    is_precise: bool = False
-    """Whether the rounding of 2 / z counts, which every step would repeat."""
 
 
 def at_two_orders(request: Request, lanes: Value, terms: Callable[[Request], Sequence[Wide]]) -> Seeds:
@@ -96,7 +115,8 @@ class Steps(NamedTuple):
     """A recurrence in one direction, for mantissas: next = (gain + correction) * order * here + weight * behind."""
 
     gain: Number
-    correction: Number | None
+    correction: Number
+    """For the rounding of the gain, which every step would repeat."""
     weight: Value
     growth: Value
     """Of the exponent, with each step. A small z's power of two goes here, and not into the gain."""
@@ -118,12 +138,13 @@ def steps_of(family: Family, request: Request, direction: int) -> Steps:
     z = Complex(z.real, abs(z.imag)) if family.is_complex else z
     is_zero = size_of(z).equals(0.0)
     u, exponent = Wide(z, one.like(0.0)).normalised.normalised  # twice, for a subnormal z
-    u = either(is_zero, from_parts([one, one.like(0.0)][: len(parts_of(z))]), u)
+    unit = from_real(one) if family.is_complex else one
+    u = either(is_zero, unit, u)
     growth = select(is_zero, -_EXPONENT_OF_ZERO, at_least(-exponent, 0.0))
     sign = equation.of_this if direction > 0 else -(equation.of_this * equation.of_previous)
     factor = sign * 2.0 * power_of_two(-clamped(at_least(exponent, 0.0), 1022.0))
     inverse = _inverse(u)
-    correction = fma(-u, inverse, 1.0) * inverse * factor if family.is_precise else None
+    correction = _multiply_add(-u, inverse, unit) * inverse * factor
     scale = power_of_two(-clamped(growth, 1022.0))
     return Steps(inverse * factor, correction, equation.of_previous * scale * scale, growth, one.like(direction))
 
@@ -132,10 +153,14 @@ def _inverse(x: Number) -> Number:
     return reciprocal(x) if isinstance(x, Complex) else 1.0 / x
 
 
+def _multiply_add(a: Number, b: Number, c: Number) -> Number:
+    return multiply_add(a, b, c) if isinstance(a, Complex) else fma(a, b, c)
+
+
 def step(steps: Steps, state: State) -> State:
     behind, here, exponent, order = state
-    gain: Number = steps.gain * order if steps.correction is None else fma(steps.gain, order, steps.correction * order)
-    following = (multiply_add if isinstance(here, Complex) else fma)(gain, here, behind * steps.weight)
+    gain = _multiply_add(steps.gain, order, steps.correction * order)
+    following = _multiply_add(gain, here, behind * steps.weight)
     return State(here, following, exponent + steps.growth, order + steps.direction)
 
 
@@ -192,11 +217,17 @@ def falling_start(family: Family, top: Request, steps: Steps, seeds: Sequence[Wi
 
 
 def missing_factor(steps: Steps, bottom: State, seeds: Sequence[Wide]) -> Wide:
-    """What a run from `falling_start` lacks. The first seed decides, unless it lies near a zero."""
-    by_next = size_of(bottom.behind) > size_of(bottom.here) * 2.0
-    found = Wide(bottom.here, bottom.exponent).unless(by_next, Wide(bottom.behind, bottom.exponent - steps.growth))
-    known = seeds[0].unless(by_next, seeds[1]).normalised
-    return Wide(known.mantissa * _inverse(found.mantissa), known.exponent - found.exponent)
+    """What a run from `falling_start` lacks: from the value, or near a zero from the derivative.
+
+    The next order would not do, since near the turning point its zeros are nearly the same.
+    """
+    known, half_gain = _aligned(seeds[1], seeds[0], steps.growth, bottom.order), steps.gain * (bottom.order * 0.5)
+    slope, known_slope = (_multiply_add(half_gain, x.here, x.behind * steps.weight) for x in (bottom, known))
+    # This is the square of the derivative's amplitude over the value's.
+    ratio = size_of(half_gain * half_gain + steps.weight)
+    by_slope = size_of(slope * slope) > ratio * size_of(bottom.here * bottom.here) * 3.0
+    factor = either(by_slope, known_slope, known.here) * _inverse(either(by_slope, slope, bottom.here))
+    return Wide(factor, known.exponent - bottom.exponent)
 
 
 def entry(z: Number, value: Wide) -> Number:
