@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from ..abi.tables import FAMILIES, symbol_of
 from ..abi.targets import Target
 from ..ops.bessel.tables import recurrence
 from ..ops.bessel.tables.recurrence import STEPS_IN_RANGE, Family, Request, Seeds, State, Steps, is_present
-from ..ops.bessel.tables.wide import Wide, each_part, either, from_parts, parts_of
+from ..ops.bessel.tables.wide import Wide, as_factors, each_part, either, from_parts, parts_of
 from ..scalar.complex import Complex
 from ..scalar.value import Value, parameter, select
 from ..te.formula import Expr
@@ -24,6 +25,7 @@ from .lower import Unscheduled
 from .objects import Unit
 
 _THREADS = 64  # in a block. The seeds need many registers.
+_REGISTERS = 2  # in a vector. With one, each step would wait for the one before.
 _PREFETCH_BYTES = 128
 
 
@@ -139,14 +141,32 @@ class _Columns:
             with code.otherwise():
                 code.add(masked_store(pointer(address), self._mask(parts), floats))
 
-    def _run(self, steps: Steps, state: State, count: Expr, at_each: Callable[[], None] = lambda: None) -> None:
-        """Takes so many steps, each after a call of `at_each`."""
-        code = self.code
+    def _factors(self, exponent: Expr) -> list[Expr]:
+        return self._apply(lambda own: as_factors(own, self.family.is_complex), exponent)
+
+    def _has_any(self, flag: Expr) -> Expr:
+        found = self.code.variable(0)
+        with self._if_any(flag):
+            self.code.assign(found, 1)
+        return found > 0
+
+    def _run(self, steps: Steps, state: State, count: Expr, write: Callable[[Any, Any], None] | None = None) -> None:
+        """Takes so many steps. Before each, `write` is given the mantissa and the factors of its power of two."""
+        code, is_tiny = self.code, self._has_any(steps.growth)
         with code.for_loop(count, STEPS_IN_RANGE) as done:
+            factors = self._factors(state.exponent)
             with code.for_loop(code.variable(least(count - done, STEPS_IN_RANGE))):
-                at_each()
+                if write:
+                    write(state.here, factors)
                 self._assign(state, self._apply(recurrence.step, steps, state))
+                with code.when(is_tiny):
+                    self._assign(state.exponent, self._apply(Value.__add__, state.exponent, steps.growth))
+                    self._assign(factors, self._factors(state.exponent))
             self._assign(state, self._apply(recurrence.normalised, state))
+
+    def _of_seed(self, seed: Wide) -> tuple[Any, Any]:
+        mantissa, exponent = self._apply(lambda own: own.normalised, seed)
+        return mantissa, self._factors(exponent)
 
     def _seeds(self, bottom: Request, top: Request) -> tuple[Seeds, Sequence[Wide]]:
         """Those at the bottom, and the falling ones at the top. A loop keeps their long formula to one copy."""
@@ -178,15 +198,13 @@ class _Columns:
         self._assign(state.exponent, factor.exponent)
         row = code.variable(address + (count - 1) * stride)
 
-        def entry(z: Any, own: State, mantissa: Any) -> Any:
-            return recurrence.entry(z, Wide(own.here * mantissa, own.exponent))
-
-        def write() -> None:
-            self._store(row, self._apply(entry, self.z, state, factor.mantissa))
+        def write(here: Any, factors: Any) -> None:
+            mantissa = self._apply(operator.mul, here, factor.mantissa)
+            self._store(row, self._apply(recurrence.entry, self.z, mantissa, factors))
             code.assign(row, row - stride)
 
         self._run(steps, state, count - 1, write)
-        self._store(address, self._apply(lambda z, seed: recurrence.entry(z, seed.normalised), self.z, seeds[0]))
+        self._store(address, self._apply(recurrence.entry, self.z, *self._of_seed(seeds[0])))
 
     def _rising(self, bottom: Request, seeds: Seeds, count: Expr, address: Expr, stride: Expr) -> None:
         """It is added to the falling solution, in the lanes that have one."""
@@ -194,24 +212,22 @@ class _Columns:
         steps = self._apply(lambda own: recurrence.steps_of(family, own, 1), bottom)
         state = self._apply(functools.partial(recurrence.rising_start, family), bottom, steps, seeds.rising)
         flags = self._apply(lambda own: [_flag(is_present(each)) for each in own], seeds)
-        adds = code.variable(0)
-        with self._if_any(flags[0]):
-            code.assign(adds, 1)
+        adds = self._has_any(flags[0])
 
         def total(has: Sequence[Value], falling: Any, rising: Any) -> Any:
             return either(
                 has[0] > 0.0, either(has[1] > 0.0, each_part(Value.__add__, falling, rising), falling), rising
             )
 
-        def write(value: Wide) -> None:
-            entry = self._apply(recurrence.entry, self.z, value)
-            with code.when(adds > 0):
+        def write(mantissa: Any, factors: Any) -> None:
+            entry = self._apply(recurrence.entry, self.z, mantissa, factors)
+            with code.when(adds):
                 self._assign(entry, self._apply(total, flags, self._load(row, self.call.table_parts), entry))
             self._store(row, entry)
             code.assign(row, row + stride)
 
-        write(self._apply(lambda seed: seed.normalised, seeds.rising[0]))
-        self._run(steps, state, count - 1, lambda: write(Wide(state.here, state.exponent)))
+        write(*self._of_seed(seeds.rising[0]))
+        self._run(steps, state, count - 1, write)
 
     def write(self) -> None:
         """Segment by segment, away from order 0: first through the negative orders, and then through the others."""
@@ -247,7 +263,7 @@ def _write(family: Family, backend: Backend) -> Any:
             with code.when(column < call.last):
                 _Columns(code, family, call, column, 1).write()
     else:
-        lanes = backend.target.vector_bytes // 8
+        lanes = _REGISTERS * backend.target.vector_bytes // 8
         with code.for_loop(call.last, lanes, call.first) as column:
             _Columns(code, family, call, column, lanes).write()
     return tirx.PrimFunc([*arrays, *numbers], code.finished())

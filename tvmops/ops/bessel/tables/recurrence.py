@@ -10,6 +10,7 @@ Either may be absent. Negative orders are taken by their size, with the weights 
 is cut into segments that have their own seeds, so that errors do not grow with its length.
 """
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -22,8 +23,9 @@ from ..complex.recurrence import cube_root_or_more
 from .wide import Number, Wide, clamped, each_part, either, exponent_of, from_parts, parts_of, size_of
 
 STEPS_IN_RANGE = 16
-"""A step multiplies by less than 2^23, so a mantissa needs normalising only after so many."""
+"""A step multiplies by less than 2^40, so a mantissa needs normalising only after so many."""
 _LONGEST_MARGIN = 200  # of Miller's algorithm. Beyond it, seeds at the top cost less.
+_TINY = -16.0  # below this power of two, z's goes into the exponent
 _EXPONENT_OF_ZERO = -4096.0
 _LARGEST_GAP = 250.0  # between the exponents of neighbours
 
@@ -75,11 +77,12 @@ def rows_of_one_fraction(request: Request, start: Value, row: Value, most: int =
     def next_power(rows: Value) -> Value:
         return power_of_two(exponent_of(at_least(size + rows, 0.5)) + 1.0) - nearest_integer(size - 0.5)
 
-    def goes_on(rows: Value) -> Value:
+    def is_negligible(rows: Value) -> Value:
         is_same = abs(fraction_of(start + (row + rows))).equals(abs(fraction_of(size)))
-        return (rows < most) & (is_same | (request.sign < 0.0) | (size + rows < lowest))
+        return is_same | (request.sign < 0.0) | (size + rows < lowest)
 
-    (rows,) = repeat("powers", 9, [at_least(next_power(size.like(0.0)), 1.0)], goes_on, lambda n: [next_power(n)])
+    first = select(is_negligible(size.like(most - 1)), most, at_least(next_power(size.like(0.0)), 1.0))
+    (rows,) = repeat("powers", 9, [first], lambda n: (n < most) & is_negligible(n), lambda n: [next_power(n)])
     return at_most(rows, most)
 
 
@@ -119,7 +122,7 @@ class Steps(NamedTuple):
     """For the rounding of the gain, which every step would repeat."""
     weight: Value
     growth: Value
-    """Of the exponent, with each step. A small z's power of two goes here, and not into the gain."""
+    """Of the exponent, with each step. A tiny z's power of two goes here, and not into the gain."""
     direction: Value
 
 
@@ -140,9 +143,9 @@ def steps_of(family: Family, request: Request, direction: int) -> Steps:
     u, exponent = Wide(z, one.like(0.0)).normalised.normalised  # twice, for a subnormal z
     unit = from_real(one) if family.is_complex else one
     u = either(is_zero, unit, u)
-    growth = select(is_zero, -_EXPONENT_OF_ZERO, at_least(-exponent, 0.0))
+    growth = select(is_zero, -_EXPONENT_OF_ZERO, select(exponent < _TINY, -exponent, 0.0))
     sign = equation.of_this if direction > 0 else -(equation.of_this * equation.of_previous)
-    factor = sign * 2.0 * power_of_two(-clamped(at_least(exponent, 0.0), 1022.0))
+    factor = sign * 2.0 * power_of_two(select(exponent < _TINY, 0.0, -clamped(exponent, 1022.0)))
     inverse = _inverse(u)
     correction = _multiply_add(-u, inverse, unit) * inverse * factor
     scale = power_of_two(-clamped(growth, 1022.0))
@@ -158,10 +161,11 @@ def _multiply_add(a: Number, b: Number, c: Number) -> Number:
 
 
 def step(steps: Steps, state: State) -> State:
+    """The caller adds `steps.growth` to the exponent, since that is nearly always zero."""
     behind, here, exponent, order = state
     gain = _multiply_add(steps.gain, order, steps.correction * order)
     following = _multiply_add(gain, here, behind * steps.weight)
-    return State(here, following, exponent + steps.growth, order + steps.direction)
+    return State(here, following, exponent, order + steps.direction)
 
 
 def normalised(state: State) -> State:
@@ -230,7 +234,7 @@ def missing_factor(steps: Steps, bottom: State, seeds: Sequence[Wide]) -> Wide:
     return Wide(factor, known.exponent - bottom.exponent)
 
 
-def entry(z: Number, value: Wide) -> Number:
+def entry(z: Number, mantissa: Number, factors: Sequence[Value]) -> Number:
     """As the table holds it. A zero imaginary part takes the sign of z's, so that conjugates agree in every bit."""
-    result = value.rounded
+    result = math.prod(factors, start=mantissa)
     return Complex(result.real, flip_sign(result.imag + 0.0, z.imag.bits)) if isinstance(z, Complex) else result

@@ -75,14 +75,11 @@ class Wide(NamedTuple):
     def unless(self, condition: Value, other: "Wide") -> "Wide":
         return Wide(either(condition, other.mantissa, self.mantissa), select(condition, other.exponent, self.exponent))
 
-    @property
-    def rounded(self) -> Number:
-        """As a float. The power is applied in two halves, each of which is normal."""
-        format = self.exponent.format
-        biased = (clamped(self.exponent, 2 * _LARGEST_SHIFT) + (format.integer_shifter + 2 * format.bias)).bits
-        half = biased >> 1
-        first, second = ((bits << format.fraction_bits).view("float64") for bits in (half, biased - half))
-        result = self.mantissa * first * second
-        if isinstance(result, Complex):  # one part may be so small that the two halves do not make it overflow
-            result *= select(self.exponent > 2 * _LARGEST_SHIFT + 64, 2.0**64, first.like(1.0))
-        return result
+
+def as_factors(exponent: Value, is_complex: bool) -> list[Value]:
+    """Normal floats that, applied in turn, multiply a mantissa by 2^exponent."""
+    format = exponent.format
+    biased = (clamped(exponent, 2 * _LARGEST_SHIFT) + (format.integer_shifter + 2 * format.bias)).bits
+    halves = [(bits << format.fraction_bits).view("float64") for bits in (biased >> 1, biased - (biased >> 1))]
+    # One part may be so small beside the other that the two halves do not make it overflow.
+    return halves + [select(exponent > 2 * _LARGEST_SHIFT + 64, 2.0**64, exponent.like(1.0))] * is_complex
