@@ -46,7 +46,7 @@ def _by_region(point: Point, first_order: Value, lanes: Value) -> list[Value]:
     takes_next = (point.order > first_order) & is_debye & (size_of(point.w) * 2.0 > point.order)
     point = replace(point, order=select(takes_next, previous.order, point.order))
     is_far, is_moderate, is_small = regions(point)
-    methods = [
+    methods: list[tuple[Value, Callable[[Point, Value], Solutions]]] = [
         (is_far, lambda point, _: hankel.expansion(point)),
         (is_moderate & ~is_far, weniger.by_recurrence),
         (is_small, temme.series),

@@ -236,5 +236,5 @@ def missing_factor(steps: Steps, bottom: State, seeds: Sequence[Wide]) -> Wide:
 
 def entry(z: Number, mantissa: Number, factors: Sequence[Value]) -> Number:
     """As the table holds it. A zero imaginary part takes the sign of z's, so that conjugates agree in every bit."""
-    result = math.prod(factors, start=mantissa)
+    result: Number = math.prod(factors, start=mantissa)
     return Complex(result.real, flip_sign(result.imag + 0.0, z.imag.bits)) if isinstance(z, Complex) else result
