@@ -24,7 +24,7 @@ class CompileModules(BuildHookInterface):
         # An empty folder, so that nothing left in the checkout by an earlier build can reach the wheel.
         self._scratch = tempfile.TemporaryDirectory(prefix="tvmops-")
         modules = Path(self._scratch.name)
-        self._compile("--output", str(modules))
+        self._compile("--compress", "--output", str(modules))
         for path in modules.iterdir():
             if path.suffix != ".lock":
                 build_data["force_include"][str(path)] = f"tvmops/_modules/{path.name}"

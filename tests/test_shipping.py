@@ -99,6 +99,18 @@ def test_the_wheel_holds_this_familys_modules_and_the_schedules_and_logs(wheel):
     assert {name.partition("/")[0] for name in names} == {"tvmops", f"tvmops-{tvmops.__version__}.dist-info"}
 
 
+def test_the_wheel_is_under_40_mib(wheel):
+    assert wheel.stat().st_size < 40 << 20
+
+
+@pytest.mark.parametrize("target", CPU_TARGETS & {"x86-64"})
+def test_a_compressed_module_serves_arrays_and_numbers(installed, target):
+    program = (
+        f"import os; os.environ['TVMOPS_ISA'] = {target!r}; import tvmops; print(tvmops.j0(2.5), *tvmops.j0([2.5]))"
+    )
+    assert installed("python", "-c", program).stdout.split() == [str(tvmops.j0(2.5))] * 2
+
+
 def test_auditwheel_confirms_the_tag(wheel):
     said = " ".join(run(sys.executable, "-m", "auditwheel", "show", wheel).stdout.split())
     tag = re.search(rf'consistent with the following platform tag: "manylinux_2_(\d+)_{platform.machine()}"', said)

@@ -40,6 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output", type=Path, metavar="FOLDER", help="where to write them; by default TVMOPS_HOME/modules"
     )
+    parser.add_argument(
+        "--compress", action="store_true", help="store the cuda and x86-64 libraries compressed, as a wheel does"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -61,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
             "reused": built.reused,
             "folder": str(built.folder),
         }
-        for built in build(targets, kernels, root, args.arch or CUDA_ARCHITECTURES)
+        for built in build(targets, kernels, root, args.arch or CUDA_ARCHITECTURES, args.compress)
     ]
     references = _install_reference_table(root)
     if args.json:

@@ -29,6 +29,8 @@ class Module(NamedTuple):
     folder: Path
     manifest: Manifest
     library: Any  # a tvm_ffi.Module
+    path: str
+    """What the library was loaded from."""
 
     def variant(self, kernel: Kernel) -> dict[str, Any]:
         """The "symbol" and "schedule" for this machine: as tuned on a device of its name, or else the default."""
@@ -128,11 +130,22 @@ def _implements(library: Any, entry: dict[str, Any]) -> bool:
     return all(map(library.implements_function, symbols)) and all(variant["schedule"]["device"] for variant in tuned)
 
 
+def _unpacked(library: Path) -> str:
+    """The path of a compressed library's content. That is in memory, since the process may have nowhere to write."""
+    import zstandard
+
+    file = os.memfd_create(library.stem)  # never closed, so that no later library gets its path
+    with library.open("rb") as source, os.fdopen(file, "wb", closefd=False) as destination:
+        zstandard.ZstdDecompressor().copy_stream(source, destination)
+    return f"/proc/self/fd/{file}"
+
+
 def _open_module(origin: str, folder: Path, target: Target, host: Host) -> Module:
     manifest = _checked_manifest(folder, target, host)
     try:
-        library = ffi.tvm_ffi.load_module(folder / manifest.library)
-    except RuntimeError as error:
+        path = _unpacked(file) if (file := folder / manifest.library).suffix == ".zst" else str(file)
+        library = ffi.tvm_ffi.get_global_func("ffi.Module.load_from_file.so")(path, "so")  # whatever the path ends in
+    except (OSError, RuntimeError) as error:
         raise _Unusable(f"{manifest.library} does not load: {error}") from error
     try:
         absent = [name for name, entry in manifest.kernels.items() if not _implements(library, entry)]
@@ -140,7 +153,7 @@ def _open_module(origin: str, folder: Path, target: Target, host: Host) -> Modul
         raise _Unusable(f"{FILE_NAME} is damaged: its kernels are not listed properly") from error
     if absent:
         raise _Unusable(f"{manifest.library} lacks {absent[0]}, which its manifest lists")
-    return Module(origin, folder, manifest, library)
+    return Module(origin, folder, manifest, library, path)
 
 
 def _check_forced(targets: Mapping[str, Target], host: Host) -> None:

@@ -38,7 +38,7 @@ _entries: dict[Kernel, Entry] = {}
 
 def _library_of(module: Module) -> ctypes.PyDLL:
     """The library that is already loaded. Calls into it keep the GIL."""
-    return ctypes.PyDLL(str(module.folder / module.manifest.library))
+    return ctypes.PyDLL(module.path)
 
 
 def glue() -> ctypes.PyDLL:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 from ..abi.errors import TvmopsError
@@ -49,7 +50,7 @@ def static_counts(kernels: Sequence[Kernel], architecture: str | None = None) ->
         chosen = architecture or built[-1]
         if chosen not in built:
             raise TvmopsError(f"the module in {module.folder} is built for {', '.join(built)}, not for {chosen}")
-        images = list({images_of(module.folder / module.manifest.library, name)[chosen] for name in names.values()})
+        images = list({images_of(Path(module.path), name)[chosen] for name in names.values()})
         batches = [images[start : start + _BATCH] for start in range(0, len(images), _BATCH)]
         with ThreadPoolExecutor(usable_cores()) as pool:
             listings = pool.map(machine_code, batches, itertools.repeat(chosen))

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import tvm_ffi
+import zstandard
 from filelock import FileLock
 from tqdm import tqdm
 
@@ -39,6 +40,9 @@ _BINDER = PACKAGE / "compiler" / "binder.c"
 _SCALAR_CALLS = PACKAGE / "compiler" / "scalar_calls.c"
 _DRAFT_PREFIX = "draft-"
 _PR_SET_PDEATHSIG = 1
+# A wheel's own compression misses what kernels have in common. Unpacking takes time and memory at the first call, so
+# the targets that most CPUs run are left alone.
+_COMPRESSIBLE = ("cuda", "x86-64")
 
 
 class Contents(NamedTuple):
@@ -155,7 +159,14 @@ def compile_units(units: Sequence[Unit], show_progress: bool = True) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def install(module: Contents, folder: Path) -> Manifest:
+def _compressed(library: Path) -> Path:
+    settings = zstandard.ZstdCompressionParameters.from_level(16, enable_ldm=True, window_log=26, threads=-1)
+    path = library.with_suffix(".so.zst")
+    path.write_bytes(zstandard.ZstdCompressor(compression_params=settings).compress(library.read_bytes()))
+    return path
+
+
+def install(module: Contents, folder: Path, compress: bool = False) -> Manifest:
     """Link a compiled plan into `folder`. A reader sees the old module or the new one, never a part."""
     folder.mkdir(parents=True, exist_ok=True)
     for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):
@@ -166,8 +177,11 @@ def install(module: Contents, folder: Path) -> Manifest:
         if module.target.device == "cpu":
             glue.append(toolchain.object_of(_SCALAR_CALLS, module.target))
         toolchain.link(module.target, [*(unit.path for unit in module.units), *glue], draft)
+        if compress and module.target.name in _COMPRESSIBLE:
+            draft = _compressed(draft)
         library_digest = file_digest(draft)
-        library = draft.replace(folder / f"kernels-{library_digest[:12]}.so")  # a loaded path is never reloaded
+        # A path that has been loaded is never loaded again, so each library has a name of its own.
+        library = draft.replace(folder / draft.name.replace("kernels", f"kernels-{library_digest[:12]}"))
     manifest = Manifest(
         format=FORMAT,
         target=module.target.name,
@@ -180,7 +194,7 @@ def install(module: Contents, folder: Path) -> Manifest:
         kernels=module.entries,
     )
     manifest.write(folder)
-    for old in set(folder.glob("kernels-*.so")) - {library}:
+    for old in set(folder.glob("kernels-*.so*")) - {library}:
         old.unlink()
     return manifest
 
@@ -195,7 +209,11 @@ def _with_earlier(kernels: Sequence[Kernel], folder: Path) -> list[Kernel]:
 
 
 def build(
-    targets: Sequence[Target], kernels: Sequence[Kernel], root: Path, architectures: Sequence[str] = CUDA_ARCHITECTURES
+    targets: Sequence[Target],
+    kernels: Sequence[Kernel],
+    root: Path,
+    architectures: Sequence[str] = CUDA_ARCHITECTURES,
+    compress: bool = False,
 ) -> list[Built]:
     """Write one module for each target under `root`. The user's logs go only into the user's own modules."""
     origins = list(store.log_folders()) if root.resolve() == user_modules().resolve() else ["shipped"]
@@ -206,7 +224,8 @@ def build(
         plans = [plan(target, _with_earlier(kernels, root / target.name), architectures, origins) for target in targets]
         missing = [sum(not unit.path.exists() for unit in module.units) for module in plans]
         compile_units([unit for module in plans for unit in module.units])
-        return [
-            Built(root / module.target.name, install(module, root / module.target.name), new, len(module.units) - new)
-            for module, new in zip(plans, missing, strict=True)
-        ]
+        built = []
+        for module, new in zip(plans, missing, strict=True):
+            folder = root / module.target.name
+            built.append(Built(folder, install(module, folder, compress), new, len(module.units) - new))
+        return built

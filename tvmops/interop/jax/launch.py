@@ -53,7 +53,7 @@ def handler_library() -> ctypes.CDLL:
     modules = chosen_modules("cpu").modules
     if not modules:
         raise TvmopsError("JAX needs a CPU module, also for arrays on a GPU; make one with `tvmops build --target cpu`")
-    library = ctypes.CDLL(str(modules[0].folder / modules[0].manifest.library))
+    library = ctypes.CDLL(modules[0].path)
     for platform in ("cpu", "CUDA"):
         jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(getattr(library, HANDLER)), platform)
     return library
