@@ -313,3 +313,15 @@ print(f(np.float64(2)))
 
 def test_threads_may_make_the_first_call_together(tmp_path):
     assert run_python("-c", THREADS, TVMOPS_HOME=tmp_path).stdout == "0.0 5.0 10.0 15.0 20.0 25.0\n10.0\n"
+
+
+def test_a_function_of_numbers_takes_the_arrays_type_on_either_side():
+    def f(x):
+        c = tvmops.j0(1.5)
+        return c * x, x * c, c - x, c / x, c**x, tvmops.hankel1(0, 1.5) + x, c == x
+
+    c = float(tvmops.j0(1.5))
+    x = np.float32([c, 2])
+    *numbers, is_equal = tvmops.jit(f)(x)
+    assert [each.dtype for each in numbers] == ["float32"] * 5 + ["complex64"]
+    assert np.array_equal(numbers[0], c * x) and is_equal.tolist() == [True, False]

@@ -25,6 +25,7 @@ class WeakComplex(np.complex128):
 
 
 _WEAK = {np.float64: WeakFloat, np.complex128: WeakComplex}
+_COMPARISONS = ("lt", "le", "gt", "ge", "eq", "ne")
 _STRONG = {weak: strong for strong, weak in _WEAK.items()}
 NUMBERS = frozenset((bool, int, float, complex, WeakFloat, WeakComplex))
 
@@ -42,11 +43,16 @@ def strengthened(x: Any) -> Any:
 
 
 def _staying_weak(name: str) -> Callable[..., Any]:
-    return lambda self, *others: weakened(getattr(strengthened(self), name)(*map(strengthened, others)), *others)
+    def method(self: Any, *others: Any) -> Any:
+        if others and isinstance(others[0], Traced):
+            return NotImplemented  # its reflected method then sees that this number is weak
+        return weakened(getattr(strengthened(self), name)(*map(strengthened, others)), *others)
+
+    return method
 
 
 for _kind, _python_kind in ((WeakFloat, float), (WeakComplex, complex)):
-    for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs"):
+    for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "neg", "pos", "abs", *_COMPARISONS):
         for _method in filter(vars(_python_kind).__contains__, (f"__{_name}__", f"__r{_name}__")):
             setattr(_kind, _method, _staying_weak(_method))
     for _name in ("real", "imag"):
