@@ -6,6 +6,7 @@ import pickle
 import flint
 import numpy as np
 import pytest
+from complex_reference import at_large_order
 from runtime_helpers import assert_same_bits, sample
 from scipy import special
 
@@ -28,7 +29,7 @@ SPHERICAL = ["spherical_jn", "spherical_yn", "spherical_in", "spherical_kn"]
 def exact_derivative(f, v, z, n, bits=1200):
     """A central difference, in so many bits that neither its step nor its cancellation shows."""
     with flint.ctx.workprec(bits):
-        step, z = flint.arb(2) ** -80, flint.acb(z)
+        step, z = flint.arb(2) ** -80 * min(1, abs(z)), flint.acb(z)
         terms = ((-1) ** k * flint.arb.bin_uiui(n, k) * f(flint.acb(v), z + (n - 2 * k) * step) for k in range(n + 1))
         return complex(sum(terms) / (2 * step) ** n)
 
@@ -45,13 +46,57 @@ def test_derivatives_against_arb(name):
     assert_same_bits(getattr(tvmops, name)(2, x), function(op, "grad")(2, x))
 
 
+@pytest.mark.usefixtures("no_compiler")
+@pytest.mark.parametrize("name", ["jvp", "ivp", "yvp"])
+def test_derivatives_where_the_pole_nearly_vanishes(name):
+    orders = [-2.5 + 1e-15, -0.5 + 1e-13] if name == "yvp" else [1e-20, -1e-10, 1 - 1e-16, -1 + 2e-16, 0.9e-13, -3]
+    v, z = np.array(orders)[:, None], np.array([1e-30, 1e-7, 0.03, 0.9, 4.1])
+    for n, at in [(2, z), (3, z * (0.6 + 0.8j)), (6, z)]:
+        exact = [[exact_derivative(EXACT[name][1], order, each, n, bits=1500) for each in at] for order in orders]
+        np.testing.assert_allclose(getattr(tvmops, name)(v, at, n), exact, rtol=1e-10)
+
+
+def test_derivatives_that_are_in_range_where_their_terms_are_not():
+    assert tvmops.jvp(1e-20, 1e-30, 2) == pytest.approx(-1e40, rel=1e-10)
+    assert tvmops.jvp(1e-300, 1e-200, 2) == pytest.approx(-1e100, rel=1e-10)
+    assert ivp(5, 1e-100, 5) == 1 / 32
+    for v, z in [(5.5, 1e-70), (200, 3.9)]:
+        assert tvmops.jvp(v, z, 5) == pytest.approx(exact_derivative(EXACT["jvp"][1], v, z, 5), rel=1e-10, abs=0)
+
+
+@pytest.mark.parametrize("v", [10_000.3, 1e6])
+def test_derivatives_at_the_turning_point_of_a_large_order(v):
+    z = v + 7
+    for op, d in at_large_order(v, complex(z)).items():
+        with flint.ctx.workprec(300):  # the Taylor series that solves Bessel's equation, times z^k
+            x, c = flint.arb(z), [0, 0, flint.arb(d[0].real), flint.arb(d[1].real) * z]
+            for k in range(5):
+                rest = (k * k - flint.arb(v) ** 2) * c[-2] + x * x * (c[-2] + 2 * c[-3] + c[-4])
+                c.append(-((k + 1) * (2 * k + 1) * c[-1] + rest) / ((k + 1) * (k + 2)))
+            exact = [float(c[n + 2] * flint.arb.fac_ui(n) / x**n) for n in range(2, 7)]
+        found = [getattr(tvmops, f"{op}p")(v, z, n) for n in range(2, 7)]
+        np.testing.assert_allclose(found, exact, rtol=1e-9)
+
+
+@pytest.mark.filterwarnings("error")
+def test_derivatives_of_the_largest_orders_overflow_with_their_signs():
+    z = np.array([0, 0.01, 5e5])
+    for n in (2, 3, 6):
+        assert tvmops.jvp(1e6, z, n).tolist() == [0] * 3
+        assert tvmops.yvp(1e6, z, n).tolist() == [(-1) ** (n + 1) * np.inf] * 3
+        assert kvp(1e300, z, n).tolist() == [(-1) ** n * np.inf] * 3
+    with pytest.raises(ValueError, match="order"):
+        tvmops.jvp(1e6 + 1, 1.0, 2)
+
+
 @pytest.mark.filterwarnings("error")
 def test_derivatives_at_a_pole_keep_their_sign():
     assert [tvmops.yvp(v, 0.0, n) for v in (5, -5) for n in (2, 3)] == [-np.inf, np.inf, np.inf, -np.inf]
     assert [ivp(0.5, 0.0, n) for n in (2, 3, 4)] == [-np.inf, np.inf, -np.inf]
     assert [ivp(2, 0.0, n) for n in (2, 3)] == [0.25, 0]
     assert [tvmops.yvp(-0.5, 0.0, n) for n in (2, 3, 4, 5)] == [-np.inf, np.inf, -np.inf, np.inf]
-    assert np.isnan(kvp(1, -1.0, 2))
+    assert [ivp(v, 0.0, 2) for v in (1e-20, 1 - 1e-16, 2 - 2e-16, 2 + 5e-16)] == [-np.inf, -np.inf, np.inf, 0]
+    assert np.isnan(kvp(1, -1.0, 2)) and np.isnan(ivp(1e-20, -0.01, 2))
 
 
 @pytest.mark.filterwarnings("error")
@@ -105,7 +150,20 @@ def test_higher_derivatives_in_frameworks():
         np.testing.assert_allclose(torch.autograd.grad(found.sum(), tensor)[0], slope, rtol=1e-5)
     assert_same_bits(ivp([2], tensor.detach(), 2), expected)
     np.testing.assert_allclose(jax.jit(lambda z: ivp(2, z, 2))(x), expected, rtol=1e-5)
+    assert float(ivp(1e-10, jax.numpy.float32(1e-7), 2)) == pytest.approx(ivp(1e-10, 1e-7, 2), rel=2e-3)
     np.testing.assert_allclose(jax.grad(lambda z: ivp(2, z, 2).sum())(x), slope, rtol=1e-5)
+
+
+def test_the_method_that_is_not_chosen_spoils_no_gradient():
+    torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
+    v, z = np.array([1, 1, 1e-20, 2.3, 1e6]), np.array([0, 1e-200, 1e-12, 5, 1e6])
+    expected, slope = tvmops.jvp(v, z, 2), tvmops.jvp(v, z, 3)
+    tensor = torch.from_numpy(z).requires_grad_()
+    assert_same_bits((found := tvmops.jvp(torch.from_numpy(v), tensor, 2)).detach(), expected)
+    np.testing.assert_allclose(torch.autograd.grad(found.sum(), tensor)[0], slope, rtol=1e-9)
+    with jax.enable_x64():
+        found = jax.jit(jax.grad(lambda z, v: tvmops.jvp(v, z, 2).sum()))(z, v)
+    np.testing.assert_allclose(found, slope, rtol=1e-9)
 
 
 def test_derivatives_under_jit_and_grad():
@@ -114,6 +172,14 @@ def test_derivatives_under_jit_and_grad():
     assert tvmops.jit(lambda x, v: x * ivp(v, 2.0, 2))(sample(3), 1.0).dtype == "float32"
     assert tvmops.jit(lambda x, v: x * ivp(v, 0.0, 4))(sample(3), 0.5).dtype == "float32"
     np.testing.assert_allclose(tvmops.grad(ivp, 1)(0, x), ivp(0, x, 2), rtol=1e-12)
+
+
+def test_a_higher_derivative_is_holomorphic():
+    """The call is traced, but its result is dropped, since a kernel for it would take long to compile."""
+    z = np.array([0.01 + 0.01j, 3j])
+    assert_same_bits(tvmops.grad(lambda z: (tvmops.yvp(1e-20, z, 2), z * z)[1])(z), 2 * z)
+    with pytest.raises(TypeError, match="has no derivative"):
+        tvmops.grad(lambda z: (abs(z), z * z)[1])(z)
 
 
 @pytest.mark.parametrize("name", SPHERICAL)

@@ -74,11 +74,14 @@ def test_derivatives_and_wrappers():
 )
 def test_derivatives_by_count(f, z):
     compiled = numba.njit(lambda v, z, n: f(v, z, n=n))
+    rtol = 1e-13 if np.iscomplexobj(z) else 0  # each library rounds a complex product or quotient in its own way
     for n in range(7):
+        for v, x in ((np.float32(1e-20), z / 10**12), (np.float32(1e6), z + 10**6), (np.float32(1e6), z * 0)):
+            np.testing.assert_allclose(compiled(v, x, n), f(v, x, n), rtol=rtol)
         for v, x in ((np.float32(0.3), z), (np.float32(-2), type(z)(1e-200 if type(z) is np.float64 else 9))):
-            np.testing.assert_array_equal(compiled(v, x, n), f(v, x, n))
+            np.testing.assert_allclose(compiled(v, x, n), f(v, x, n), rtol=rtol)
         for v, x in ((np.float32(-0.5), z * 0), (np.float32(2.3), z * -800), (np.float32(90.3), z / 10**5)):
-            np.testing.assert_array_equal(compiled(v, x, n), f(v, x, n))
+            np.testing.assert_allclose(compiled(v, x, n), f(v, x, n), rtol=rtol)
     with pytest.raises(ValueError, match="non-negative"):
         compiled(v, z, -1)
 

@@ -1,6 +1,5 @@
 """SciPy's Bessel functions that have no kernels of their own: derivatives by count, `kn`, and lists of zeros."""
 
-import functools
 import math
 import operator
 import warnings
@@ -14,14 +13,15 @@ from ..graph.promotion import REAL
 from ..graph.tracing import NUMBERS, RECORDING, Traced, weakened
 from ..scalar.formats import COMPLEX, FLOATS
 from .dynamo import dynamo_node
-from .eager import as_type, where
+from .eager import as_type
+from .higher_derivatives import FAMILIES, MOST_TIMES, PRECISIONS, derivative
 from .libraries import library_for, library_of, with_numbers
 from .operators import function
 from .recording.recorder import as_array
 from .recording.stand_ins import Number, StandIn
 
-# 2 f'(v) = a f(v - 1) + b f(v + 1), with these signs a and b (DLMF 10.6.1 and 10.29.1).
-SIGNS = {"jv": (1, -1), "yv": (1, -1), "hankel1": (1, -1), "hankel2": (1, -1), "iv": (1, 1), "kv": (-1, -1)}
+_DOUBLES = frozenset((int, float, complex, np.float64, np.complex128))
+_DOUBLE_DTYPES = frozenset(map(np.dtype, ("float64", "complex128")))
 
 
 @dynamo_node
@@ -68,10 +68,12 @@ def _derivative(public: Callable[..., Any], op: str, v: Any, z: Any, n: Supports
         times = operator.index(n)
     except TypeError:
         raise TypeError(f"n must be a non-negative integer, not {type(n).__name__}") from None
-    if times < 0:
-        raise ValueError(f"n must be a non-negative integer, not {times}")
+    if not 0 <= times <= MOST_TIMES:
+        raise ValueError(f"n must be a non-negative integer up to {MOST_TIMES}, not {times}")
     if times < 2:
         return function(op, "grad" if times else "value")(v, z)
+    if _is_double(v) and _is_double(z):
+        return _higher(op, v, z, times, 64)
     if isinstance(v, Traced) or isinstance(z, Traced):
         v, z = (x if type(x) in NUMBERS or isinstance(x, Traced) else as_array(x) for x in (v, z))
     else:
@@ -80,33 +82,32 @@ def _derivative(public: Callable[..., Any], op: str, v: Any, z: Any, n: Supports
             return taken
         v, z = with_numbers((v, z))
         v, z = (x if type(x) in NUMBERS or hasattr(x, "dtype") else library.accept(x, leader) for x in (v, z))
-    # Shifting a narrow order would round it, so the sum is taken in the widest type and rounded once.
-    wide_v, wide_z = _widened(v), _widened(z)
+    # The work is done in the widest type, and rounded once.
+    bits = _widest_bits(v, z)
+    wide_v, wide_z = _widened(v, bits), _widened(z, bits)
+    if wide_v is None or wide_z is None:
+        return function(op, "grad")(v, z)  # which refuses the type
+    if bits == 32 and isinstance(v, float):
+        wide_v = np.float32(v)  # so that the order is shifted in the precision in which the kernel reads it
+    total = _higher(op, wide_v, wide_z, times, bits)
     with np.errstate(all="ignore"):
-        total = _sum_over_orders(op, wide_v, wide_z, times)
         return total if wide_v is v and wide_z is z else _converted(total, _dtype_of(function(op, "grad")(v, z)))
 
 
-def _sum_over_orders(op: str, v: Any, z: Any, times: int) -> Any:
-    """The recurrence of `SIGNS`, applied times - 1 times to the first derivative.
+@np.errstate(all="ignore")
+def _higher(op: str, v: Any, z: Any, times: int, bits: int) -> Any:
+    total = derivative(FAMILIES[op], function(op, "value"), function(op, "grad"), v, z, times, PRECISIONS[bits])
+    return weakened(total, v, z)
 
-    Its terms cancel only near a turning point, |z| = |v|, by about |v|^(1/3) for each application. Starting from the
-    derivative's own kernel saves one of those. The differential equation would instead cancel at small z.
-    """
-    (below, above), steps, slope = SIGNS[op], times - 1, function(op, "grad")
-    slopes = [slope(v + (2 * up - steps), z) for up in range(times)]
-    signed = [each if below ** (steps - up) * above**up > 0 else -each for up, each in enumerate(slopes)]
-    total = functools.reduce(operator.add, (math.comb(steps, up) / 2**steps * each for up, each in enumerate(signed)))
-    if isinstance(total, np.generic | Number) and total == total:  # a Number makes jit run on the numbers themselves
-        return total
-    if type(total) is np.ndarray and not np.isnan(total).any():
-        return total
-    # A weight times a complex infinity has a NaN part, so such terms are added without their weights.
-    unweighted = functools.reduce(operator.add, signed)
-    # Near z = 0 several terms may overflow with opposite signs. The one with the strongest pole then decides.
-    lowest, highest = signed[0], signed[-1]
-    strongest = lowest if op in ("jv", "iv") else where(v < 0, where(abs(lowest) > 0, lowest, highest), highest)
-    return weakened(where(total != total, where(unweighted != unweighted, strongest, unweighted), total), v, z)
+
+def _is_double(x: Any) -> bool:
+    return type(x) in _DOUBLES or (type(x) is np.ndarray and x.dtype in _DOUBLE_DTYPES)
+
+
+def _widest_bits(v: Any, z: Any) -> int:
+    """64, unless the library has no double precision."""
+    _, _, bits, _ = RECORDING.get().promotion() if StandIn in (type(v), type(z)) else library_for((v, z))[0].promotion()
+    return bits
 
 
 def _dtype_of(x: Any) -> str:
@@ -119,13 +120,12 @@ def _converted(x: Any, dtype: str) -> Any:
     return as_type(x, dtype)
 
 
-def _widened(x: Any) -> Any:
-    """A number as it is, and an array in double precision, if its library has that."""
+def _widened(x: Any, bits: int) -> Any:
+    """A number as it is, an array of numbers as floats of so many bits, and None for any other array."""
     if type(x) in NUMBERS or (isinstance(x, Traced) and type(x) is not StandIn):
         return x
     if (dtype := _dtype_of(x)) not in (*REAL, *COMPLEX):
-        return x  # for the operator to refuse
-    _, _, bits, _ = RECORDING.get().promotion() if type(x) is StandIn else library_of(x).promotion()
+        return None
     return _converted(x, f"complex{2 * bits}" if dtype in COMPLEX else f"float{bits}")
 
 

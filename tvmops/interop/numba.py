@@ -10,13 +10,14 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.registry import cpu_target
-from numba.extending import NativeValue, intrinsic, models, overload, register_model, unbox
+from numba.extending import NativeValue, intrinsic, models, overload, register_jitable, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
 from ..abi.errors import TvmopsError
 from ..abi.kernels import SCALAR_SLOT_BYTES
-from ..api import bessel
+from ..api import bessel, higher_derivatives
 from ..api.docstrings import array_names, takes_derivative
+from ..api.higher_derivatives import FAMILIES, MOST_TIMES, PRECISIONS
 from ..api.operators import Function, function
 from ..api.transforms import Gradient, grad
 from ..ops import OPERATORS
@@ -180,32 +181,21 @@ def _implement_kn(*kinds: Any) -> Callable[..., Any]:
 
 
 def _implement_derivative(op: str, v: Any, z: Any, n: Any) -> Callable[..., Any]:
-    """`bessel._sum_over_orders` as a loop, with the same operations."""
     if not isinstance(n, int | types.Integer | types.Omitted):
         raise TypingError(f"n must be a non-negative integer, not {n}")
-    value, slope, (below, above) = function(op, "value"), function(op, "grad"), bessel.SIGNS[op]
+    value, slope, family = function(op, "value"), function(op, "grad"), FAMILIES[op]
     (dtype,) = _task(slope, (v, z)).kernel.result_dtypes
     narrow, wide = np.dtype(dtype).type, np.complex128 if isinstance(z, types.Complex) else np.float64
-    is_first_kind = op in ("jv", "iv")
+    precision, refusal = PRECISIONS[64], f"n must be a non-negative integer up to {MOST_TIMES}"
 
     def derivative(v, z, n=1):  # type: ignore[no-untyped-def]  # Numba would compare the annotations
-        if n < 0:
-            raise ValueError("n must be a non-negative integer")
+        if not 0 <= n <= MOST_TIMES:
+            raise ValueError(refusal)
         if n < 2:
             return slope(v, z) if n else value(v, z)
-        steps = np.int64(n) - 1
-        sign, weight, lowest = below**steps, 0.5**steps, slope(np.float64(v) - steps, wide(z))
-        unweighted = highest = lowest = lowest if sign > 0 else -lowest
-        total = weight * lowest
-        for up in range(1, steps + 1):
-            sign, weight = sign * below * above, weight * (steps + 1 - up) / up
-            highest = slope(np.float64(v) + (2 * up - steps), wide(z))
-            highest = highest if sign > 0 else -highest
-            total, unweighted = total + weight * highest, unweighted + highest
-        if total != total:
-            strongest = lowest if is_first_kind or (v < 0 and abs(lowest) > 0) else highest
-            total = strongest if unweighted != unweighted else unweighted
-        return narrow(total)
+        return narrow(
+            higher_derivatives.derivative(family, value, slope, np.float64(v), wide(z), np.int64(n), precision)
+        )
 
     return derivative
 
@@ -213,6 +203,13 @@ def _implement_derivative(op: str, v: Any, z: Any, n: Any) -> Callable[..., Any]
 @functools.cache
 def register() -> None:
     """Gives types to the public functions that are plain Python ones. Operators give theirs when Numba asks."""
+    overload(higher_derivatives.choose, strict=False)(
+        lambda condition, x, y: lambda condition, x, y: x if condition else y
+    )
+    overload(higher_derivatives.known, strict=False)(lambda condition: lambda condition: condition)
+    overload(higher_derivatives.size, strict=False)(lambda x: lambda x: abs(x))
+    for shared in higher_derivatives.SHARED_WITH_NUMBA:
+        register_jitable(shared)
     for public, op in bessel.DERIVATIVES.items():
         implement = functools.partial(_implement_derivative, op)
         vars(public)["_numba_type_"] = _new_type(["v", "z", "n=1"], implement, public.__name__)
