@@ -1,11 +1,12 @@
 """Gets machine code out of LLVM, which ends the process if a write of its own fails."""
 
-import ctypes
 import errno
 import os
 import re
 import resource
 from typing import Any
+
+from ..abi.memory_files import memory_file
 
 
 def _check_size_limit(module: Any) -> None:
@@ -22,9 +23,7 @@ def _check_size_limit(module: Any) -> None:
 def object_code(module: Any) -> bytes:
     """The object file of an LLVM module. It is written to memory, so a full disk is Python's to report."""
     _check_size_limit(module)
-    # Portable builds of Python lack os.memfd_create.
-    if (descriptor := ctypes.CDLL(None, use_errno=True).memfd_create(b"tvmops", 1)) < 0:  # MFD_CLOEXEC
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    descriptor, path = memory_file()
     with os.fdopen(descriptor, "rb") as file:
-        module.write_to_file(f"/proc/self/fd/{descriptor}", "o")
+        module.write_to_file(path, "o")
         return file.read()

@@ -14,6 +14,7 @@ from ..abi.errors import NoHomeError, TvmopsError
 from ..abi.forks import fork_waits
 from ..abi.kernels import Kernel, catalogue
 from ..abi.manifest import FILE_NAME, FORMAT, SHIPPED_MODULES, Manifest, user_modules
+from ..abi.memory_files import memory_file
 from ..abi.targets import TARGETS, Target
 from ..abi.versions import release
 from .host import Host, this_host
@@ -134,10 +135,10 @@ def _unpacked(library: Path) -> str:
     """The path of a compressed library's content. That is in memory, since the process may have nowhere to write."""
     import zstandard
 
-    file = os.memfd_create(library.stem)  # never closed, so that no later library gets its path
-    with library.open("rb") as source, os.fdopen(file, "wb", closefd=False) as destination:
+    descriptor, path = memory_file()  # never closed, so that no later library gets its path
+    with library.open("rb") as source, os.fdopen(descriptor, "wb", closefd=False) as destination:
         zstandard.ZstdDecompressor().copy_stream(source, destination)
-    return f"/proc/self/fd/{file}"
+    return path
 
 
 def _open_module(origin: str, folder: Path, target: Target, host: Host) -> Module:
