@@ -229,7 +229,11 @@ class Scope:
         """Those that must be computed here, before the node."""
         if node.digest in self.known:
             return ()
-        return _loop_inputs(node) if node.op == "loop" else node.args[::2] if node.op in _BRANCHES else node.args
+        if node.op == "loop":
+            # Tangents come last in a loop's state. Taken first, each is computed beside its value, step by step.
+            # Otherwise all of the value's steps would wait for it in registers, and a GPU would spill them.
+            return _loop_inputs(node)[:: -1 if self.backend.on_gpu else 1]
+        return node.args[::2] if node.op in _BRANCHES else node.args
 
     def emit(self, formula: Value) -> Expr:
         return self.emit_all([formula])[0]
@@ -275,7 +279,7 @@ class Scope:
             self.statements.append(self.backend.software_fma(node.dtype, args, result))
             return result
         if node.op == "loop":
-            return self._loop(node, args)
+            return self._loop(node)
         if node.op == "final":
             return args[0][node.payload]
         if node.op == "rarely":
@@ -289,9 +293,12 @@ class Scope:
         scope.known = self.known.new_child()
         return scope
 
-    def _loop(self, node: Value, args: list[Expr]) -> list[Expr]:
+    def _loop(self, node: Value) -> list[Expr]:
         (name, limit), count = node.payload, len(node.args) // 2
-        state, turns = [self.bind(value) for value in args[:count]], self.bind(tirx.const(limit, "int32"))
+        state, turns = (
+            [self.bind(self.known[x.digest]) for x in node.args[:count]],
+            self.bind(tirx.const(limit, "int32")),
+        )
         test = self.inner()
         for i, slot in enumerate(state):
             test.known[Value("carried", node.args[i].dtype, payload=(name, i)).digest] = test.bind(slot)

@@ -29,8 +29,8 @@ class NoDerivativeError(NotImplementedError, TypeError):
 def check_has_rule(op: str, is_complex: bool, position: int) -> None:
     """Raises if an operator has no derivative by one of the arrays before its last, such as its order."""
     signature = OPERATORS[op].signature
-    modes = signature.modes("complex128" if is_complex else "float64")
-    if position < len(signature.arrays) - 1 and not any(multi_index[position] for multi_index in modes.values()):
+    arrays, overload = len(signature.arrays), signature.overload("complex128" if is_complex else "float64")
+    if position < arrays - 1 and not overload.primitives[0].rules(arrays + is_complex)[position]:
         array = signature.arrays[position]
         raise NoDerivativeError(
             f"{op} has no derivative by {'its order' if array.orders else array.name}"

@@ -6,6 +6,7 @@ sinh     x + x^3 P(x^2), below 1         e^x / 2 - e^-x / 2
 tanh     x + x^3 P(x^2), below 3/4       1 - 2 / (e^2x + 1)
 """
 
+import functools
 from collections.abc import Callable
 from math import inf
 
@@ -50,6 +51,27 @@ def _tanh_slope(x: Value, grade: Grade) -> Value:
     return decay * 4.0 / fma(decay, decay + 2.0, 1.0)
 
 
+@functools.cache
+def _tanh_derivative(times: int, coefficients: tuple[int, ...]) -> Primitive:
+    """The sum of c s^k for k from 1, where s is the slope of tanh. It is multiplied by tanh if `times` is even."""
+
+    def formula(x: Value, grade: Grade) -> Value:
+        slope, total = tanh_slope(x), x.like(coefficients[-1])
+        for coefficient in coefficients[-2::-1]:
+            total = fma(total, slope, coefficient)
+        return (total if times % 2 else tanh(x) * total) * slope
+
+    def rule(x: Value) -> Value:
+        # (s^k)' = -2k tanh s^k, and (tanh s^k)' = (2k + 1) s^(k + 1) - 2k s^k.
+        following = [-2 * k * c for k, c in enumerate(coefficients, start=1)]
+        if times % 2 == 0:
+            raised = [(2 * k + 1) * c for k, c in enumerate(coefficients, start=1)]
+            following = [a + b for a, b in zip([*following, 0], [0, *raised], strict=True)]
+        return _tanh_derivative(times + 1, tuple(following))(x)
+
+    return Primitive(f"tanh_derivative_{times}", formula, rule)
+
+
 def _exact_tanh(x: Ball) -> tuple[Ball, Ball, Ball, Ball]:
     value, slope = x.tanh(), x.sech() ** 2
     return value, slope, -2 * value * slope, 2 * slope * (2 * value * value - slope)
@@ -58,7 +80,7 @@ def _exact_tanh(x: Ball) -> tuple[Ball, Ball, Ball, Ball]:
 cosh: Primitive = Primitive("cosh", lambda x, grade: _half_exponentials(x, 1.0, grade), lambda x: _cosh_slope(x))
 _cosh_slope: Primitive = Primitive("sinh", lambda x, grade: _sinh("sinh", COSH_SLOPE_FAR, x, grade), cosh)
 sinh = Primitive("accurate_sinh", lambda x, grade: _sinh("sinh.accurate", SINH_FAR, x, grade), cosh)
-tanh_slope: Primitive = Primitive("tanh_slope", _tanh_slope, lambda x: tanh(x) * -2.0 * tanh_slope(x))
+tanh_slope: Primitive = Primitive("tanh_slope", _tanh_slope, lambda x: _tanh_derivative(2, (-2,))(x))
 tanh: Primitive = Primitive("accurate_tanh", _tanh, tanh_slope)
 
 register(
