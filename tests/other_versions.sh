@@ -39,5 +39,6 @@ install --no-deps --target "$environment/ffi/oldest" apache-tvm-ffi==0.1.11
 install --no-deps --target "$environment/ffi/newest" 'apache-tvm-ffi<0.2'
 
 python -m tvmops info >/dev/null 2>&1 || python -m tvmops build --target cpu --output tvmops/_modules
-python -m pytest tests/other_ffi.py tests/{interop,graph} tests/api/test_{arrays,export,graph*,integers,jit,sums,transforms}.py \
+# Numba is left out, because it does not yet allow the newest NumPy.
+python -m pytest --ignore tests/interop/test_numba.py tests/other_ffi.py tests/{interop,graph} tests/api/test_{arrays,export,graph*,integers,jit,sums,transforms}.py \
     tests/runtime/test_process.py tests/compiler/test_xla_handler.py "${@:2}"
